@@ -1,0 +1,32 @@
+"""Names for the array types that pass between layers, and helpers to make them."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Reals = NDArray[np.floating[Any]]
+Codes = NDArray[np.int32]
+Offsets = NDArray[np.int64]
+Integers = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+CACHE_LINE = 64
+
+
+def frozen(array: Array) -> Array:
+    """Mark an array that we own as read-only, so that models can share it."""
+    array.flags.writeable = False
+    return array
+
+
+def aligned_zeros(*shape: int) -> Singles:
+    """Float32 zeros that start on a cache line."""
+    size = int(np.prod(shape))
+    buffer = np.zeros(size + CACHE_LINE // 4, np.float32)
+    start = -buffer.ctypes.data % CACHE_LINE // 4
+    return buffer[start : start + size].reshape(shape)

@@ -1,0 +1,1 @@
+"""Observed entries, their labels and their scales."""

@@ -1,0 +1,175 @@
+"""Row and column labels, and the integer codes that stand for them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from discretemc._arrays import Codes, Integers
+from discretemc._kernels import indexing
+from discretemc._records import record
+
+UNKNOWN = -1
+_LARGEST_EXACT_FLOAT = 2**53
+_KINDS = {
+    "integer": "numbers",
+    "floating": "numbers",
+    "mixed-integer-float": "numbers",
+    "decimal": "numbers",
+    "string": "text",
+    "bytes": "bytes",
+    "boolean": "booleans",
+    "date": "dates",
+    "datetime": "dates",
+    "datetime64": "dates",
+}
+
+
+def plain(label: Any) -> Any:
+    """The label or value as a message should show it: 7, not np.int64(7)."""
+    return label.item() if isinstance(label, np.number | np.str_ | np.bool_) else label
+
+
+def as_ids(ids: Any, axis: str) -> Any:
+    """A flat NumPy or pandas array of the ids, with no digit lost. One id is a list of one."""
+    if isinstance(ids, pd.MultiIndex):
+        ids = ids.to_flat_index()
+    if isinstance(ids, pd.Series | pd.Index):
+        ids = ids.to_numpy() if isinstance(ids.dtype, np.dtype) else ids.array
+    elif not isinstance(ids, np.ndarray | pd.api.extensions.ExtensionArray):
+        if isinstance(ids, pd.DataFrame | set | frozenset | dict):
+            raise TypeError(f"{axis} ids must be a flat sequence, not a {type(ids).__name__}")
+        is_one = isinstance(ids, str | bytes) or not isinstance(ids, Iterable)
+        listed = [ids] if is_one else list(ids)
+        if all(type(id_) is int and abs(id_) < 2**63 for id_ in listed):
+            return np.array(listed, np.int64)
+        if any(isinstance(id_, list | np.ndarray) for id_ in listed[:1]):
+            raise ValueError(f"{axis} ids must be one-dimensional, not nested lists")
+        return as_ids(pd.Index(listed, tupleize_cols=False), axis)
+    if ids.ndim > 1:
+        raise ValueError(f"{axis} ids must be one-dimensional, not of shape {ids.shape}")
+    return np.atleast_1d(ids) if ids.ndim == 0 else ids
+
+
+def _kind(index: pd.Index) -> str | None:
+    return _KINDS.get(index.inferred_type)
+
+
+def _is_machine_integer(ids: Any) -> bool:
+    return isinstance(ids, np.ndarray) and ids.dtype in (np.int32, np.int64)
+
+
+def _compact_span(ids: Integers) -> tuple[int, int] | None:
+    """The lowest id and the span, if a table over them is no larger than the ids themselves."""
+    if len(ids) == 0:
+        return None
+    lowest = int(ids.min())
+    span = int(ids.max()) - lowest + 1
+    return (lowest, span) if span <= 4 * len(ids) + 1024 else None
+
+
+def _distinct(ids: Any, axis: str) -> tuple[Integers, pd.Index]:
+    """Each id's position among the distinct ids, after checking that all can be labels."""
+    codes, uniques = pd.factorize(ids)
+    if len(codes) and codes.min() < 0:
+        raise ValueError(f"the {axis} id at position {int(np.argmin(codes))} is missing")
+    if isinstance(uniques, pd.Categorical):
+        uniques = uniques.categories.take(uniques.codes)
+    index = pd.Index(uniques, tupleize_cols=False).infer_objects()
+    if index.dtype.kind == "f" and len(index) and np.abs(index).max() >= _LARGEST_EXACT_FLOAT:
+        raise ValueError(
+            f"{axis} ids such as {plain(index[np.argmax(np.abs(index))])!r} are floats too large "
+            "to hold every digit; read them as integers or text"
+        )
+    return codes, index
+
+
+@record("labels")
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The distinct labels along one axis. A label's code is its position in ``index``."""
+
+    index: pd.Index
+    axis: str
+
+    @classmethod
+    def factorize(cls, ids: Any, axis: str) -> tuple["Labels", Codes]:
+        """The labels in sorted order, so that codes do not depend on the order of the entries."""
+        ids = as_ids(ids, axis)
+        if _is_machine_integer(ids) and (compact := _compact_span(ids)):
+            ids = np.ascontiguousarray(ids)
+            lowest, span = compact
+            occurs = indexing.mark_ids(ids, lowest, span)
+            index = pd.Index((np.flatnonzero(occurs) + lowest).astype(ids.dtype))
+            table = np.cumsum(occurs, dtype=np.int32) - 1
+            return cls(index, axis), indexing.look_up(ids, lowest, table)
+        codes, index = _distinct(ids, axis)
+        try:
+            order = index.argsort()
+        except TypeError:
+            examples = {type(label): label for label in index[::-1]}.values()
+            shown = " and ".join(repr(plain(label)) for label in examples)
+            raise TypeError(f"{axis} ids must all be of one kind, but there are {shown}") from None
+        rank = np.empty(len(index), np.int32)
+        rank[order] = np.arange(len(index))
+        return cls(index[order], axis), rank[codes]
+
+    @classmethod
+    def of_table(cls, index: pd.Index, axis: str) -> "Labels":
+        """A table's own index or columns, in their order."""
+        if isinstance(index, pd.RangeIndex):
+            return cls(index, axis)
+        _, distinct = _distinct(as_ids(index, axis), axis)
+        if len(distinct) < len(index):
+            repeated = plain(index[index.duplicated()][0])
+            raise ValueError(f"the table has more than one {axis} labelled {repeated!r}")
+        return cls(distinct, axis)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @cached_property
+    def _table(self) -> tuple[int, Codes] | None:
+        if not _is_machine_integer(labels := as_ids(self.index, self.axis)):
+            return None
+        if not (compact := _compact_span(labels)):
+            return None
+        lowest, span = compact
+        table = np.full(span, UNKNOWN, np.int32)
+        table[labels.astype(np.int64) - lowest] = np.arange(len(labels))
+        return lowest, table
+
+    def encode(self, ids: Any) -> Codes:
+        """The code of each id, or UNKNOWN. Ids of another kind than the labels are an error."""
+        ids = as_ids(ids, self.axis)
+        if _is_machine_integer(ids) and self._table:
+            return indexing.look_up(np.ascontiguousarray(ids), *self._table)
+        codes, asked = _distinct(ids, self.axis)
+        self._check_kind(asked)
+        return self.index.get_indexer(asked).astype(np.int32)[codes]
+
+    def _check_kind(self, asked: pd.Index) -> None:
+        known = _kind(self.index)
+        if known is None or not len(self) or _kind(asked) == known:
+            return
+        for label in asked:
+            if _kind(pd.Index([label], tupleize_cols=False)) != known:
+                raise TypeError(
+                    f"{self.axis} id {plain(label)!r} is of the wrong kind: the {self.axis} "
+                    f"labels are {known}, such as {plain(self.index[0])!r}"
+                )
+
+    def extend(self, other: "Labels") -> tuple["Labels", Codes]:
+        """These labels followed by the new ones of ``other``, and the codes of all of its own."""
+        codes = self.encode(other.index)
+        is_new = codes == UNKNOWN
+        if not is_new.any():
+            return self, codes
+        codes[is_new] = len(self) + np.arange(is_new.sum())
+        old, new = self.index, other.index[is_new]
+        if old.dtype != new.dtype:  # appending uint64 to int64 would round both to floats
+            old, new = old.astype(object), new.astype(object)
+        return Labels(old.append(new).infer_objects(), self.axis), codes

@@ -1,0 +1,357 @@
+"""The observed entries of a matrix."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from discretemc._arrays import Codes, Floats, Offsets, frozen
+from discretemc._kernels import indexing
+from discretemc._records import record
+from discretemc._runtime import require_memory
+from discretemc.data.growth import grow_scales
+from discretemc.data.inference import infer_levels
+from discretemc.data.labels import UNKNOWN, Labels, as_ids, plain
+from discretemc.data.repeats import Duplicates, resolve_repeats
+from discretemc.data.scales import Scale, Scales
+from discretemc.data.tables import TableLevels, as_frame, name_cell, read_table
+from discretemc.data.values import Levels, declare, outside_levels, read_values
+
+MOST_ENTRIES = 2**31 - 1
+_CHUNK = 2**20
+_FLOAT32_ROUNDING = 2e-7
+
+
+@record("observations")
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Observations:
+    """The known cells of a matrix, with the labels and scales that give them meaning.
+
+    Immutable. NaN, ``None`` and ``pd.NA`` are gaps; a zero is an observation.
+
+    Parameters
+    ----------
+    rows, cols : array-like
+        The labels of each entry, of any one kind on each axis.
+    values : array-like
+        Numbers, booleans, an ordered categorical, or words that ``levels`` puts in order.
+    levels : list or "continuous", optional
+        The legal values. By default they are the values seen, unless those look like
+        measurements.
+    duplicates : {"error", "first", "last", "mean", "sum"}
+        What to do with a cell that is given more than once.
+
+    Attributes
+    ----------
+    row_codes, col_codes : int32 arrays
+        Each entry's position in ``row_labels`` and ``col_labels``.
+    values : float64 array
+        Each entry's value. Levels in words are numbered from 0.
+    scales : Scales
+        The legal values of each column.
+    """
+
+    row_axis: Labels
+    col_axis: Labels
+    row_codes: Codes
+    col_codes: Codes
+    values: Floats
+    scales: Scales
+
+    def __init__(
+        self,
+        rows: Any,
+        cols: Any,
+        values: Any,
+        *,
+        levels: Levels = None,
+        duplicates: Duplicates = "error",
+    ) -> None:
+        rows, cols = as_ids(rows, "row"), as_ids(cols, "column")
+        if not hasattr(values, "ndim"):
+            values = pd.Series(values if np.isscalar(values) else list(values))
+        if values.ndim != 1 or not len(rows) == len(cols) == len(values):
+            raise ValueError(
+                "rows, cols and values must be flat and of one length, but have shapes "
+                f"{rows.shape}, {cols.shape} and {values.shape}"
+            )
+        row_axis, row_codes = Labels.factorize(rows, "row")
+        col_axis, col_codes = Labels.factorize(cols, "column")
+        self._read_entries(row_axis, col_axis, row_codes, col_codes, values, levels, duplicates)
+
+    def _read_entries(
+        self,
+        row_axis: Labels,
+        col_axis: Labels,
+        rows: Codes,
+        cols: Codes,
+        given: Any,
+        levels: Levels,
+        duplicates: Duplicates,
+    ) -> None:
+        vars(self).update(row_axis=row_axis, col_axis=col_axis)
+        values, scale = read_values(
+            given, declare(levels), lambda entry: self.name_cell(rows[entry], cols[entry])
+        )
+        if not (is_finite := np.isfinite(values)).all():
+            for entry in np.flatnonzero(np.isinf(values))[:1]:
+                place = self.name_cell(rows[entry], cols[entry])
+                raise ValueError(f"the value at {place} is infinite")
+            rows, cols, values = rows[is_finite], cols[is_finite], values[is_finite]
+        del is_finite
+        rows, cols, values = resolve_repeats(
+            rows, cols, values, self.shape, duplicates, self.name_cell
+        )
+        scale = scale or Scale(infer_levels(values))
+        scales = Scales.pack([scale], np.zeros(len(col_axis), np.int32))
+        self._set_entries(rows, cols, values, scales)
+
+    def _set_entries(
+        self, rows: Codes, cols: Codes, values: Floats, scales: Scales, n_checked: int = 0
+    ) -> None:
+        """Take ownership of the entries, holding them to any declared levels."""
+        if len(values) > MOST_ENTRIES:
+            raise ValueError(f"{len(values):,} entries are more than the {MOST_ENTRIES:,} allowed")
+        for start in range(n_checked, len(values) if scales.declared.any() else 0, _CHUNK):
+            part, part_cols = values[start : start + _CHUNK], cols[start : start + _CHUNK]
+            nearest = scales.snap(part, part_cols)
+            # 3 * 0.2 and float32(0.6) are both the level 0.6, but a whole number is exact.
+            slack = _FLOAT32_ROUNDING * np.abs(nearest) * (part != np.rint(part))
+            for entry in start + np.flatnonzero(np.abs(part - nearest) > slack)[:1]:
+                place = self.name_cell(rows[entry], cols[entry])
+                raise outside_levels(values[entry], place, scales[scales.of_column[cols[entry]]])
+            part[:] = nearest
+        vars(self).update(
+            row_codes=frozen(rows), col_codes=frozen(cols), values=frozen(values), scales=scales
+        )
+
+    @classmethod
+    def _assemble(cls, **fields: Any) -> "Observations":
+        observations = object.__new__(cls)
+        vars(observations).update(fields)
+        return observations
+
+    def _with(self, **changes: Any) -> "Observations":
+        kept = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return self._assemble(**kept | changes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self._with())  # without the cached properties
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: pd.DataFrame,
+        row: Any = "row",
+        col: Any = "col",
+        value: Any = "value",
+        *,
+        levels: Levels = None,
+        duplicates: Duplicates = "error",
+    ) -> "Observations":
+        """From a long DataFrame with one entry a line; ``row``, ``col``, ``value`` name columns."""
+        for name in (row, col, value):
+            if name not in frame.columns:
+                raise ValueError(f"there is no column {name!r}, only {frame.columns.tolist()}")
+        return cls(frame[row], frame[col], frame[value], levels=levels, duplicates=duplicates)
+
+    @classmethod
+    def from_table(
+        cls, table: Any, *, levels: TableLevels = None, duplicates: Duplicates = "error"
+    ) -> "Observations":
+        """From a wide DataFrame, a two-dimensional array or a SciPy sparse matrix.
+
+        Each column of a DataFrame or array may have a scale of its own, and ``levels`` may be a
+        dict from column to levels. The stored entries of a sparse matrix share one scale.
+        """
+        if sparse.issparse(table):
+            return cls._from_sparse(table, levels, duplicates)
+        frame = as_frame(table)
+        observations = cls._assemble(
+            row_axis=Labels.of_table(frame.index, "row"),
+            col_axis=Labels.of_table(frame.columns, "column"),
+        )
+        cells, scales = read_table(frame, levels)
+        is_seen = ~np.isnan(cells)
+        rows = np.repeat(np.arange(len(cells), dtype=np.int32), is_seen.sum(axis=1))
+        cols = np.broadcast_to(np.arange(cells.shape[1], dtype=np.int32), cells.shape)[is_seen]
+        observations._set_entries(rows, cols, cells[is_seen], scales)
+        return observations
+
+    @classmethod
+    def _from_sparse(cls, table: Any, levels: Any, duplicates: Duplicates) -> "Observations":
+        if table.ndim != 2:
+            raise ValueError(f"a sparse table must be two-dimensional, not of shape {table.shape}")
+        if isinstance(levels, dict):
+            raise TypeError("the entries of a sparse matrix share one scale: give a list of levels")
+        entries = table.tocoo()
+        axes, codes = [], []
+        for ids, size, axis in zip(entries.coords, table.shape, ("row", "column"), strict=True):
+            if size > max(4 * entries.nnz, _CHUNK):  # a vast shape must not size an allocation
+                labels, ids = Labels.factorize(ids, axis)
+            else:
+                labels = Labels(pd.RangeIndex(size), axis)
+            if len(ids) and not 0 <= ids.min() <= ids.max() < size:
+                raise ValueError(f"the sparse matrix has a {axis} index outside its shape")
+            axes.append(labels)
+            codes.append(ids.astype(np.int32))
+        observations = cls._assemble()
+        observations._read_entries(
+            axes[0], axes[1], codes[0], codes[1], entries.data, levels, duplicates
+        )
+        return observations
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        if len(self.scales) > 1:
+            scale = f"{len(self.scales)} scales"
+        else:
+            scale = f"{len(self.scales.levels)} levels" if self.levels is not None else "reals"
+        return f"Observations({self.shape[0]} x {self.shape[1]}, {len(self):,} entries, {scale})"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.row_axis), len(self.col_axis)
+
+    @property
+    def row_labels(self) -> pd.Index:
+        """The distinct row labels, rows with no entry included."""
+        return self.row_axis.index
+
+    @property
+    def col_labels(self) -> pd.Index:
+        """The distinct column labels, columns with no entry included."""
+        return self.col_axis.index
+
+    @property
+    def rows(self) -> NDArray[Any]:
+        """The row label of each entry."""
+        return self.row_labels.to_numpy()[self.row_codes]
+
+    @property
+    def cols(self) -> NDArray[Any]:
+        """The column label of each entry."""
+        return self.col_labels.to_numpy()[self.col_codes]
+
+    @property
+    def levels(self) -> Floats | None:
+        """Every level of any column, in rising order; None if all columns are real-valued."""
+        return np.unique(self.scales.levels) if len(self.scales.levels) else None
+
+    def levels_of(self, col: Any) -> NDArray[Any] | None:
+        """The legal values of one column, as ``predict`` gives them; None if it is real-valued."""
+        (code,) = codes = self.col_axis.encode([col])
+        levels = self.scales[self.scales.of(codes)[0]].levels
+        return self.scales.name(levels, np.full(len(levels), code)) if len(levels) else None
+
+    @cached_property
+    def row_counts(self) -> Offsets:
+        return frozen(indexing.count(self.row_codes, self.shape[0]))
+
+    @cached_property
+    def col_counts(self) -> Offsets:
+        return frozen(indexing.count(self.col_codes, self.shape[1]))
+
+    def by_row(self) -> tuple[Offsets, Codes]:
+        """``offsets, order``: row i's entries are ``order[offsets[i]:offsets[i + 1]]``."""
+        return indexing.group(self.row_codes, self.shape[0])
+
+    def by_col(self) -> tuple[Offsets, Codes]:
+        """As ``by_row``, for columns."""
+        return indexing.group(self.col_codes, self.shape[1])
+
+    def name_cell(self, row_code: int, col_code: int) -> str:
+        return name_cell(self.row_labels[row_code], self.col_labels[col_code])
+
+    def encode(self, rows: Any, cols: Any) -> tuple[Codes, Codes]:
+        """Codes for the cells, -1 for an unknown label. A single label pairs with all others."""
+        row_codes, col_codes = self.row_axis.encode(rows), self.col_axis.encode(cols)
+        if len(row_codes) == len(col_codes):
+            return row_codes, col_codes
+        if np.isscalar(rows):
+            return row_codes.repeat(len(col_codes)), col_codes
+        if np.isscalar(cols):
+            return row_codes, col_codes.repeat(len(row_codes))
+        raise ValueError(
+            f"rows and cols must pair up, but there are {len(row_codes)} and {len(col_codes)}"
+        )
+
+    def take(self, entries: Any) -> "Observations":
+        """Some of the entries, by position or mask, with all the labels and scales."""
+        return self._with(
+            row_codes=frozen(np.ascontiguousarray(self.row_codes[entries])),
+            col_codes=frozen(np.ascontiguousarray(self.col_codes[entries])),
+            values=frozen(np.ascontiguousarray(self.values[entries])),
+        )
+
+    def without_names(self) -> "Observations":
+        """The same entries, on which models answer with the numbers of levels, not their words."""
+        return self._with(scales=self.scales.without_names()) if self.scales.names else self
+
+    def extend(self, more: "Observations", duplicates: Duplicates = "error") -> "Observations":
+        """These entries followed by more. Existing labels keep their codes."""
+        row_axis, row_of_more = self.row_axis.extend(more.row_axis)
+        col_axis, col_of_more = self.col_axis.extend(more.col_axis)
+        self._check_same_words(more, col_of_more)
+        merged = self._assemble(row_axis=row_axis, col_axis=col_axis)
+        rows, cols, values = resolve_repeats(
+            np.concatenate([self.row_codes, row_of_more[more.row_codes]]),
+            np.concatenate([self.col_codes, col_of_more[more.col_codes]]),
+            np.concatenate([self.values, more.values]),
+            merged.shape,
+            duplicates,
+            merged.name_cell,
+        )
+        n_kept = len(self) if len(values) == len(self) + len(more) else 0
+        scales = grow_scales(self.scales, more.scales, col_of_more, cols, values, n_kept)
+        merged._set_entries(rows, cols, values, scales, n_kept)
+        return merged
+
+    def on_columns_of(self, other: "Observations") -> "Observations":
+        """These rows with the columns and scales of ``other``, less entries in other columns."""
+        col_of_own = other.col_axis.encode(self.col_labels)
+        other._check_same_words(self, col_of_own)
+        moved = self._with(
+            col_axis=other.col_axis, col_codes=col_of_own[self.col_codes], scales=other.scales
+        )
+        return moved.take(moved.col_codes != UNKNOWN)
+
+    def with_empty_row(self) -> "Observations":
+        """The same entries with rows labelled by position, and one more row that has none."""
+        return self._with(row_axis=Labels(pd.RangeIndex(self.shape[0] + 1), "row"))
+
+    def _check_same_words(self, more: "Observations", col_of_more: Codes) -> None:
+        if not (self.scales.names or more.scales.names):
+            return
+        is_shared = (col_of_more != UNKNOWN) & (col_of_more < self.shape[1])
+        for own in np.flatnonzero(is_shared & (more.col_counts > 0)):
+            known = self.scales.names.get(self.scales.of_column[col_of_more[own]])
+            if known != more.scales.names.get(more.scales.of_column[own]):
+                raise ValueError(
+                    f"column {plain(more.col_labels[own])!r} has other levels than before, "
+                    f"when they were {list(known) if known else 'numbers'}"
+                )
+
+    def to_frame(self) -> pd.DataFrame:
+        """The entries in long form, with the columns row, col and value."""
+        values = self.scales.name(self.values, self.col_codes)
+        return pd.DataFrame({"row": self.rows, "col": self.cols, "value": values})
+
+    def to_array(self) -> Floats:
+        """The whole matrix, with NaN in the gaps."""
+        n_rows, n_cols = self.shape
+        require_memory(8 * n_rows * n_cols, f"a dense {n_rows:,} x {n_cols:,} matrix")
+        cells = np.full(self.shape, np.nan)
+        cells[self.row_codes, self.col_codes] = self.values
+        return cells
+
+
+def as_observations(data: Any) -> Observations:
+    """Observations as they are, or those of a wide table."""
+    return data if isinstance(data, Observations) else Observations.from_table(data)

@@ -1,0 +1,104 @@
+"""Entries in pieces, so that one fit runs alike in this process and on a cluster.
+
+A method that writes ``fit_entries(entries)`` never touches the entries itself. It sends pure
+functions to the shards and combines the small results. A shard keeps no state between steps,
+so a lost one can be rebuilt.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+from discretemc._arrays import Offsets
+from discretemc.data.observations import Observations
+from discretemc.data.units import Units
+
+Axis = Literal["row", "column"]
+Held = TypeVar("Held", covariant=True)
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    """Every entry of the rows (or columns) with codes in ``span``. Codes are the whole matrix's."""
+
+    observations: Observations
+    span: slice
+
+
+class Shards(Protocol[Held]):
+    """One object for each span of rows or columns, held where its entries are."""
+
+    @property
+    def spans(self) -> Sequence[slice]: ...
+
+    def prepare(self, build: Callable[..., Result], *shared: Any) -> "Shards[Result]":
+        """Shards that hold ``build(shard, *shared)``, which stays in place."""
+
+    def map(
+        self, step: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
+    ) -> list[Result]:
+        """``step(shard, *shared)`` for each shard, or ``step(shard, each[k], *shared)``.
+
+        On a cluster the arguments are copies, so a step returns whatever it changes.
+        """
+
+
+class Entries(Protocol):
+    """A matrix's entries, wherever they are."""
+
+    @property
+    def outline(self) -> Observations:
+        """The labels and scales. On a cluster it has no entries."""
+
+    @property
+    def row_counts(self) -> Offsets: ...
+
+    @property
+    def col_counts(self) -> Offsets: ...
+
+    @property
+    def units(self) -> Units: ...
+
+    def split(self, axis: Axis, cuts: Offsets | None = None) -> Shards[Shard]:
+        """Shards of whole rows or columns, which start only at codes in ``cuts`` if given."""
+
+
+@dataclass(frozen=True, eq=False)
+class LocalShards(Generic[Held]):
+    """A single shard, in this process; the kernels spread it over threads."""
+
+    held: Held
+    spans: Sequence[slice]
+
+    def prepare(self, build: Callable[..., Result], *shared: Any) -> "LocalShards[Result]":
+        return LocalShards(build(self.held, *shared), self.spans)
+
+    def map(
+        self, step: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
+    ) -> list[Result]:
+        return [step(self.held, *(each or ()), *shared)]
+
+
+@dataclass(frozen=True, eq=False)
+class LocalEntries:
+    """Entries in this process."""
+
+    outline: Observations
+
+    @property
+    def row_counts(self) -> Offsets:
+        return self.outline.row_counts
+
+    @property
+    def col_counts(self) -> Offsets:
+        return self.outline.col_counts
+
+    @cached_property
+    def units(self) -> Units:
+        return Units.of(self.outline)
+
+    def split(self, axis: Axis, cuts: Offsets | None = None) -> LocalShards[Shard]:
+        span = slice(0, self.outline.shape[0 if axis == "row" else 1])
+        return LocalShards(Shard(self.outline, span), [span])

@@ -1,0 +1,1 @@
+"""Threshold strategies: completers that turn the estimates of another into levels."""

@@ -1,0 +1,40 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+import discretemc as dmc
+from discretemc import _kernels
+
+settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    folder = os.environ.get("DISCRETEMC_DATA")
+    if not folder:
+        pytest.skip("DISCRETEMC_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def real_split(data_folder):
+    """real_split(name) gives the training Observations and the test DataFrame."""
+
+    @cache
+    def split(name, column="split"):
+        frame = pd.read_csv(data_folder / f"{name}.csv.gz")
+        train = dmc.Observations.from_frame(frame[frame[column] == "train"])
+        return train, frame[frame[column] == "test"]
+
+    return split
+
+
+@pytest.fixture(params=_kernels.runnable_builds())
+def build(request):
+    """Each kernel build that this CPU runs; load one with _kernels.load(name, build)."""
+    return request.param
