@@ -1,0 +1,48 @@
+"""Set some entries aside, so that a method can judge itself on cells that it was not fitted on."""
+
+import numpy as np
+
+from discretemc._arrays import Bools
+from discretemc._runtime import RandomState, seed_from
+from discretemc.data.observations import Observations
+
+
+def held_out_mask(
+    observations: Observations,
+    random_state: RandomState,
+    *,
+    share: float = 0.1,
+    at_most: int = 100_000,
+) -> Bools:
+    """Which entries to hold out: a random ``share`` of them, and no more than ``at_most``.
+
+    No row or column loses its last entry, so the rest can place every held-out cell. That may
+    leave fewer than were asked for and, on tiny data, none.
+    """
+    n_entries = len(observations)
+    n_wanted = min(int(np.ceil(share * n_entries)), at_most)
+    chosen = np.random.default_rng(seed_from(random_state)).choice(n_entries, n_wanted, False)
+    for codes, counts in (
+        (observations.row_codes, observations.row_counts),
+        (observations.col_codes, observations.col_counts),
+    ):
+        lines, first, n_taken = np.unique(codes[chosen], return_index=True, return_counts=True)
+        chosen = np.delete(chosen, first[n_taken == counts[lines]])
+    is_held = np.zeros(n_entries, bool)
+    is_held[chosen] = True
+    return is_held
+
+
+def hold_out(
+    observations: Observations,
+    random_state: RandomState,
+    *,
+    share: float = 0.1,
+    at_most: int = 100_000,
+) -> tuple[Observations, Observations]:
+    """``kept, held`` by ``held_out_mask``, with the labels, codes and scales of the whole.
+
+    ``held`` may be empty; ``kept`` is not, unless the whole is.
+    """
+    is_held = held_out_mask(observations, random_state, share=share, at_most=at_most)
+    return observations.take(~is_held), observations.take(is_held)
