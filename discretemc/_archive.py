@@ -1,0 +1,231 @@
+"""A tree of fitted state to and from one file, with no pickle. See docs/saved-format.md."""
+
+import dataclasses
+import hashlib
+import json
+import math
+import os
+import shutil
+import uuid
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+import discretemc.data.units  # noqa: F401  with it come all the records of the data layer
+from discretemc import __version__
+from discretemc._codecs import CODECS
+from discretemc._records import RECORDS
+from discretemc._runtime import require_memory
+
+FORMAT_VERSION = 1
+PathLike = str | os.PathLike[str]
+
+_MANIFEST = "discretemc.json"
+_JSON_TYPES = {type(None), bool, int, str}
+_ZIP_MAGIC = b"PK\x03\x04"
+_MALFORMED = (
+    zipfile.BadZipFile,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+class ArchiveError(ValueError):
+    """A file that cannot be used: foreign, damaged, too new, or in need of a plugin."""
+
+
+class Models(Protocol):
+    """How to take models apart and rebuild them, which needs the registry above this layer."""
+
+    def split(self, model: Any) -> tuple[str, list[Any]]:
+        """The model's registered name and its parts; a TypeError if it has no name."""
+
+    def builder(self, name: str) -> Callable[..., Any]:
+        """What makes a model of that name from its parts."""
+
+
+@cache
+def _tag_of(kind: type) -> str | None:
+    return next((tag for tag, codec in CODECS.items() if issubclass(kind, codec.kind)), None)
+
+
+class _Encoder:
+    """Turns values into JSON. Large ones go in ``shared``, once each however often they occur."""
+
+    def __init__(self, models: Models | None) -> None:
+        self.models = models
+        self.arrays: list[NDArray[Any]] = []
+        self.shared: list[Any] = []
+        self._record_names = {cls: name for name, cls in RECORDS.items()}
+        self._met: dict[int, tuple[int, Any]] = {}  # holds each value, so that no id is reused
+
+    def encode(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in _JSON_TYPES or (kind is float and math.isfinite(value)):
+            return value
+        if kind is list:
+            return value if set(map(type, value)) <= _JSON_TYPES else list(map(self.encode, value))
+        if not self._is_shared(value):
+            return self._tagged(value)
+        if id(value) not in self._met:
+            self.shared.append(self._tagged(value))
+            self._met[id(value)] = len(self.shared) - 1, value
+        return {"shared": [self._met[id(value)][0]]}
+
+    def _is_shared(self, value: Any) -> bool:
+        return isinstance(value, np.ndarray | pd.Index) or type(value) in self._record_names
+
+    def _tagged(self, value: Any) -> dict[str, list[Any]]:
+        kind: type = type(value)
+        if kind in self._record_names:
+            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            return {"record": [self._record_names[kind], self.encode(fields)]}
+        tag = _tag_of(kind)
+        if tag == "objects" and not value.dtype.hasobject:
+            self.arrays.append(value)
+            return {"array": [len(self.arrays) - 1, value.flags.writeable]}
+        if tag is not None:
+            return {tag: self.encode(list(CODECS[tag].split(value)))}
+        if self.models is not None and hasattr(value, "fit"):
+            name, parts = self.models.split(value)
+            return {"model": [name, *self.encode(parts)]}
+        raise TypeError(f"a value of type {kind.__module__}.{kind.__qualname__} cannot be saved")
+
+
+class _Decoder:
+    def __init__(self, archive: zipfile.ZipFile, shared: list[Any], models: Models | None) -> None:
+        self.archive, self.shared, self.models = archive, shared, models
+        self._built: dict[int, Any] = {}
+
+    def decode(self, node: Any) -> Any:
+        if type(node) is list:
+            return node if set(map(type, node)) <= _JSON_TYPES else list(map(self.decode, node))
+        if type(node) is not dict:
+            return node
+        ((tag, parts),) = node.items()
+        if tag == "shared":
+            if parts[0] not in self._built:
+                self._built[parts[0]] = self.decode(self.shared[parts[0]])
+            return self._built[parts[0]]
+        if tag == "array":
+            return self._array(*parts)
+        if tag == "record":
+            return self._record(parts[0], self.decode(parts[1]))
+        if tag == "model" and self.models is not None:
+            build = self.models.builder(parts[0])  # first, since its module defines its records
+            return build(*self.decode(parts[1:]))
+        return CODECS[tag].join(*self.decode(parts))
+
+    def _array(self, number: int, is_writeable: bool) -> NDArray[Any]:
+        with self.archive.open(f"{number}.npy") as member:
+            array = np.lib.format.read_array(member, allow_pickle=False)
+            if member.read(1):  # the checksum is verified only at the member's end
+                raise ValueError(f"array {number} is longer than its header says")
+        array.flags.writeable = is_writeable
+        return array
+
+    @staticmethod
+    def _record(name: str, fields: dict[str, Any]) -> Any:
+        cls = RECORDS[name]
+        if set(fields) != {field.name for field in dataclasses.fields(cls)}:
+            raise ValueError(f"the record {name!r} has the wrong fields, {sorted(fields)}")
+        built: Any = object.__new__(cls)
+        for field, value in fields.items():
+            object.__setattr__(built, field, value)
+        return built
+
+
+def check_destination(path: PathLike) -> Path:
+    """The file that writing to ``path`` would replace, or the reason why it cannot."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
+    if target.exists() and not target.is_file():
+        raise OSError(f"cannot write {path}: it exists and is not an ordinary file")
+    if not all(os.access(place, os.W_OK) for place in (target.parent, target) if place.exists()):
+        raise PermissionError(f"cannot write {path}: it or its folder is read-only")
+    return target
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A binary file that takes the place of ``path`` only once it is whole and on disk."""
+    target = check_destination(path)
+    draft = target.with_name(f".discretemc-{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(path: PathLike, kind: str, tree: Any, models: Models | None = None) -> None:
+    """Save the tree atomically, as a file of that kind: ``"model"`` or ``"checkpoint"``."""
+    encoder = _Encoder(models)
+    header = {"format": FORMAT_VERSION, "kind": kind, "written_by": __version__}
+    manifest = header | {"tree": encoder.encode(tree), "shared": encoder.shared}
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        # A bare ZipInfo has a fixed date, so that one model always gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, separators=(",", ":")))
+        for number, array in enumerate(encoder.arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def read(path: PathLike, kind: str, models: Models | None = None) -> Any:
+    """The tree in a file of that kind."""
+    foreign = ArchiveError(f"{path} is not a discretemc {kind}")
+    with open(path, "rb") as file:
+        if file.read(len(_ZIP_MAGIC)) != _ZIP_MAGIC:
+            raise foreign
+        try:
+            archive = zipfile.ZipFile(file)
+            if _MANIFEST not in archive.namelist():
+                raise foreign
+            require_memory(sum(item.file_size for item in archive.infolist()), f"loading {path}")
+            manifest = json.loads(archive.read(_MANIFEST))
+            if manifest["format"] > FORMAT_VERSION:
+                raise ArchiveError(
+                    f"{path} was written in a newer format, by discretemc "
+                    f"{manifest['written_by']}; this is {__version__}, so upgrade to read it"
+                )
+            if manifest["kind"] != kind:
+                raise ArchiveError(f"{path} is a {manifest['kind']}, not a {kind}")
+            return _Decoder(archive, manifest["shared"], models).decode(manifest["tree"])
+        except ArchiveError:
+            raise
+        except _MALFORMED as error:
+            raise ArchiveError(f"{path} is truncated or damaged: {error!r}") from error
+
+
+class _Digester(_Encoder):
+    """Spells out every value, so that sharing and memory layout make no difference."""
+
+    def encode(self, value: Any) -> Any:
+        if type(value) is np.ndarray and not value.dtype.hasobject:
+            digest = hashlib.sha256(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+            return [value.dtype.str, value.shape, digest.hexdigest()]
+        return self._tagged(value) if self._is_shared(value) else super().encode(value)
+
+
+def fingerprint(tree: Any) -> str:
+    """A digest that changes with any value in the tree."""
+    return hashlib.sha256(json.dumps(_Digester(None).encode(tree)).encode()).hexdigest()

@@ -1,0 +1,112 @@
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import discretemc as dmc
+from discretemc import checkpoint as checkpoints
+from discretemc.checkpoint import Checkpoint
+from discretemc.shards import LocalEntries, Shard
+
+DATA = dmc.Observations([0, 0, 1, 2], ["a", "b", "a", "b"], [1, 2, 3, 2])
+
+
+class Walk(dmc.BaseCompleter):
+    """A random walk that can be interrupted."""
+
+    def __init__(self, n_steps=5, *, random_state=None, n_jobs=None, checkpoint=None):
+        self.n_steps, self.random_state = n_steps, random_state
+        self.n_jobs, self.checkpoint = n_jobs, checkpoint
+
+    def walk(self, data=DATA, stop_at=None):
+        with Checkpoint(self, data) as checkpoint:
+            self.seed = checkpoint.seed
+            steps = checkpoint.state or []
+            self.resumed_at = len(steps)
+            for step in range(len(steps), self.n_steps):
+                if step == stop_at:
+                    raise KeyboardInterrupt
+                steps.append(np.random.default_rng([self.seed, step]).random())
+                checkpoint.save(lambda: steps)
+        return steps
+
+
+@dataclass
+class Scattered:
+    """Entries as a cluster has them: an empty outline, and a shard for each row."""
+
+    whole: dmc.Observations
+
+    @property
+    def outline(self):
+        return self.whole.take(slice(0))
+
+    def split(self, axis):
+        rows = self.whole.row_codes
+        shards = [Shard(self.whole.take(rows == r), slice(r, r + 1)) for r in np.unique(rows)]
+        return SimpleNamespace(map=lambda step: list(map(step, shards)))
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
+    return tmp_path / "fit.checkpoint"
+
+
+def interrupted(model, data=DATA):
+    with pytest.raises(KeyboardInterrupt):
+        model.walk(data, stop_at=3)
+    return model
+
+
+@pytest.mark.parametrize("random_state", [0, None, np.random.default_rng(0)])
+def test_a_resumed_fit_is_the_unbroken_one(path, random_state):
+    seed = interrupted(Walk(random_state=random_state, checkpoint=path)).seed
+    resumed = Walk(random_state=random_state, n_jobs=2, checkpoint=str(path))
+    assert resumed.walk() == [np.random.default_rng([seed, step]).random() for step in range(5)]
+    assert resumed.resumed_at == 3
+    assert not path.exists()
+
+
+def test_entries_may_move_to_a_cluster_but_not_change(path):
+    model = interrupted(Walk(checkpoint=path), LocalEntries(DATA))
+    swapped = dmc.Observations(DATA.rows, DATA.cols, DATA.values[::-1])
+    with pytest.raises(ValueError, match="differs in its data;"):
+        model.walk(Scattered(swapped))
+    model.walk(Scattered(DATA))
+    assert model.resumed_at == 3
+
+
+@pytest.mark.parametrize(
+    ("params", "data", "cause"),
+    [
+        ({"n_steps": 6}, DATA, "n_steps"),
+        ({"random_state": 1}, DATA, "random_state"),
+        ({}, DATA.take(slice(3)), "data"),
+        ({}, dmc.Observations(DATA.rows + 1, DATA.cols, DATA.values), "data"),
+    ],
+)
+def test_the_checkpoint_of_another_fit_is_refused_and_kept(path, params, data, cause):
+    interrupted(Walk(checkpoint=path))
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match=f"differs in its {cause};"):
+        Walk(checkpoint=path, **params).walk(data)
+    assert path.read_bytes() == before
+
+
+def test_a_file_that_is_not_this_fits_is_never_touched(path):
+    with Checkpoint(Walk(checkpoint=path), DATA) as checkpoint:
+        path.write_text("precious")
+        with pytest.raises(FileExistsError, match="another fit"):
+            checkpoint.save(list)
+    with pytest.raises(ValueError, match="not a discretemc checkpoint"):
+        Walk(checkpoint=path).walk()
+    assert path.read_text() == "precious"
+
+
+def test_a_quick_fit_writes_nothing_but_a_bad_path_fails_at_once(tmp_path):
+    interrupted(Walk(checkpoint=tmp_path / "fit"))
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        Walk(checkpoint=tmp_path / "absent" / "fit").walk(stop_at=0)
