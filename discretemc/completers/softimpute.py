@@ -1,0 +1,42 @@
+"""SoftImpute: least squares with a nuclear-norm penalty."""
+
+from collections.abc import Iterator
+
+from discretemc.completers.lowrank.algebra import PartialSVD, soft_threshold
+from discretemc.completers.lowrank.imputation import impute, spectral_norm
+from discretemc.completers.lowrank.problem import Estimate, Problem, Step
+from discretemc.completers.lowrank.search import PenalizedModel
+
+
+class SoftImpute(PenalizedModel):
+    """Least squares with a nuclear-norm penalty (Mazumder, Hastie and Tibshirani 2010).
+
+    Each iteration fills the gaps from the estimate and soft-thresholds the singular values. As in
+    Hastie et al. 2015, one alternating step on sparse plus low rank stands for the whole SVD.
+    Momentum is added, which changes the path and not the minimum.
+
+    Parameters
+    ----------
+    rank : int, optional
+        A limit on the rank; 64 by default.
+    regularization : float, optional
+        The lambda of ``sum(residuals**2) / 2 + lambda * nuclear norm``, in standard scores.
+        By default, the best on held-out entries.
+    max_iter : int
+        The most iterations at one penalty.
+    tol : float
+        Stop when an iteration changes the residuals by less than this share of their size.
+    random_state, n_jobs, progress
+        The seed, the number of threads, and whether a long fit shows a bar.
+    """
+
+    easing = 0.75
+
+    def _strongest(self, problem: Problem) -> float:
+        return self.easing * spectral_norm(problem, problem.residuals)
+
+    def _iterate(
+        self, problem: Problem, start: Estimate, rank: int, penalty: float
+    ) -> Iterator[Step]:
+        svd = PartialSVD(start.right, rank, problem.rng)
+        return impute(problem, start, svd, soft_threshold(penalty), n_first_steps=3)
