@@ -2,9 +2,20 @@
 
 import numpy as np
 
-from discretemc._arrays import Bools
+from discretemc._arrays import Bools, Integers
 from discretemc._runtime import RandomState, seed_from
 from discretemc.data.observations import Observations
+
+
+def _sparing_last_entries(observations: Observations, chosen: Integers) -> Integers:
+    """The chosen entries, less one of each row and column that would lose all of its own."""
+    for codes, counts in (
+        (observations.row_codes, observations.row_counts),
+        (observations.col_codes, observations.col_counts),
+    ):
+        lines, first, n_taken = np.unique(codes[chosen], return_index=True, return_counts=True)
+        chosen = np.delete(chosen, first[n_taken == counts[lines]])
+    return chosen
 
 
 def held_out_mask(
@@ -22,14 +33,8 @@ def held_out_mask(
     n_entries = len(observations)
     n_wanted = min(int(np.ceil(share * n_entries)), at_most)
     chosen = np.random.default_rng(seed_from(random_state)).choice(n_entries, n_wanted, False)
-    for codes, counts in (
-        (observations.row_codes, observations.row_counts),
-        (observations.col_codes, observations.col_counts),
-    ):
-        lines, first, n_taken = np.unique(codes[chosen], return_index=True, return_counts=True)
-        chosen = np.delete(chosen, first[n_taken == counts[lines]])
     is_held = np.zeros(n_entries, bool)
-    is_held[chosen] = True
+    is_held[_sparing_last_entries(observations, chosen)] = True
     return is_held
 
 
@@ -46,3 +51,21 @@ def hold_out(
     """
     is_held = held_out_mask(observations, random_state, share=share, at_most=at_most)
     return observations.take(~is_held), observations.take(is_held)
+
+
+def held_out_folds(
+    observations: Observations,
+    random_state: RandomState,
+    *,
+    n_folds: int = 5,
+    at_most: int = 100_000,
+) -> list[Integers]:
+    """Disjoint sets of entries to hold out in turn, for those who need more than one can give.
+
+    They are ``n_folds`` random folds, or as few as hold ``at_most`` entries. As in
+    ``held_out_mask``, none takes the last entry of a row or column. None is empty.
+    """
+    n_entries, rng = len(observations), np.random.default_rng(seed_from(random_state))
+    chosen = rng.choice(n_entries, min(n_entries, at_most), False)
+    folds = np.array_split(chosen, int(np.ceil(n_folds * len(chosen) / n_entries)))
+    return [kept for fold in folds if len(kept := _sparing_last_entries(observations, fold))]

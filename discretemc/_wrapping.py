@@ -1,0 +1,57 @@
+"""Use somebody else's completer without changing it or trusting its answers."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from discretemc._arrays import Floats
+from discretemc._runtime import RandomState, seed_from
+from discretemc.protocol import Completer
+
+
+def portable_seed(random_state: RandomState) -> int:
+    """A seed to hand on. A plugin may pass it to code that takes no more than 31 bits."""
+    return seed_from(random_state) % 2**31
+
+
+def fresh_copy(completer: Completer, **settings: Any) -> Any:
+    """A copy to fit. It and any completer in it take each setting left at its default."""
+    from sklearn.base import clone
+
+    if isinstance(completer, type) or not isinstance(completer, Completer):
+        raise TypeError(
+            "a completer is an object with fit and predict, such as "
+            f'dmc.create("softimpute"), not {completer!r}'
+        )
+    copy = clone(completer, safe=False)  # a deep copy, if it has no get_params
+    _fill_defaults(copy, {name: value for name, value in settings.items() if value is not None})
+    return copy
+
+
+def _fill_defaults(completer: Any, settings: dict[str, Any]) -> None:
+    for name, parameter in inspect.signature(type(completer)).parameters.items():
+        if not hasattr(completer, name):
+            continue
+        value = getattr(completer, name)
+        if name in settings and value is parameter.default:
+            setattr(completer, name, settings[name])
+        elif isinstance(value, Completer) and not isinstance(value, type):
+            _fill_defaults(value, settings)
+
+
+def for_trial(copy: Any) -> Any:
+    """The copy, kept away from the checkpoint file, which belongs to the fit on all the entries."""
+    if getattr(copy, "checkpoint", None) is not None:
+        copy.checkpoint = None
+    return copy
+
+
+def checked_answers(answers: Any, n_cells: int, completer: Completer) -> Floats:
+    """What a completer said about some cells, if that is one finite number for each."""
+    numbers, name = np.asarray(answers, np.float64), type(completer).__name__
+    if numbers.shape != (n_cells,):
+        raise ValueError(f"{name} gave an answer of shape {numbers.shape} for {n_cells:,} cells")
+    if n_bad := np.count_nonzero(~np.isfinite(numbers)):
+        raise ValueError(f"{name} gave NaN or infinity for {n_bad:,} of {n_cells:,} cells")
+    return numbers

@@ -1,0 +1,167 @@
+"""Cross-validate one method, or several side by side."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from discretemc._runtime import RandomState, thread_count, with_progress
+from discretemc._wrapping import for_trial, portable_seed
+from discretemc.evaluation.scoring import METRICS, TIMES, fit_and_score
+from discretemc.evaluation.search import Grid, GridSearch
+from discretemc.evaluation.splitting import CrossValidation, splits
+from discretemc.protocol import Completer
+from discretemc.registry import available, resolve
+
+Method = str | Completer
+_COLUMNS = [*METRICS, *TIMES]
+
+
+def _copy(method: Method, seed: int, n_jobs: int | None) -> Completer:
+    return for_trial(resolve(method, random_state=seed, n_jobs=n_jobs, progress=False))
+
+
+def _label(method: Method) -> str:
+    if isinstance(method, BaseEstimator):
+        return " ".join(repr(method).split())
+    return method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
+
+
+def _labelled(methods: Method | Iterable[Method] | Mapping[Any, Method]) -> dict[Any, Method]:
+    if isinstance(methods, Mapping):
+        return dict(methods)
+    labelled: dict[Any, Method] = {}
+    for method in [methods] if isinstance(methods, str | Completer) else methods:
+        label, count = _label(method), 1
+        while label in labelled:
+            count += 1
+            label = f"{_label(method)} ({count})"
+        labelled[label] = method
+    return labelled
+
+
+def _refuse_mistakes(methods: dict[Any, Method], grids: Mapping[Any, Grid]) -> None:
+    """Raise for a slip of the caller's now, while no work would be lost."""
+    if not methods:
+        raise ValueError("there are no methods to compare")
+    for method in methods.values():
+        if not isinstance(method, Completer) and method not in available():
+            resolve(method)  # raises the registry's error, which suggests the nearest name
+    for label in grids:
+        if label not in methods:
+            raise ValueError(f"there is a grid for {label!r}, which is not in {list(methods)}")
+
+
+def compare(
+    methods: Method | Iterable[Method] | Mapping[Any, Method],
+    data: Any,
+    *,
+    cv: CrossValidation = 5,
+    test_size: float | None = None,
+    symmetric: bool | None = None,
+    grids: Mapping[Any, Grid] | None = None,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Fit and score several methods on the same splits.
+
+    Parameters
+    ----------
+    methods : list or dict
+        Registered names and completers, or a dict from label to either. They are copied, never
+        changed.
+    data : Observations or wide table
+    cv, test_size, symmetric
+        How to split the entries; see ``evaluation.splits``. The default is five folds.
+    grids : dict, optional
+        From a method's label to the parameter values to try. Each training set chooses among
+        them by three folds of its own, and the search counts as fitting time.
+    random_state, n_jobs
+        The first seeds the splits. Both go to each method that has left its own at None.
+    progress : bool
+        Whether a long comparison shows a bar.
+
+    Returns
+    -------
+    DataFrame
+        One line for each method, in the order given: the means over the splits of the metrics of
+        ``evaluation.score``, ``fit_seconds`` and ``predict_seconds``; their standard deviations,
+        as ``rmse_std`` and so on; and ``error``, which is empty unless the method failed.
+    """
+    labelled, grids = _labelled(methods), grids or {}
+    _refuse_mistakes(labelled, grids)
+    thread_count(n_jobs)
+    for label, grid in grids.items():
+        labelled[label] = GridSearch(labelled[label], grid, symmetric=symmetric)
+    folds = splits(data, cv, test_size=test_size, symmetric=symmetric, random_state=random_state)
+    seed = portable_seed(random_state)
+
+    scores: dict[Any, list[dict[str, float]]] = {label: [] for label in labelled}
+    errors = dict.fromkeys(labelled, "")
+    trials = ((fold, label) for fold in folds for label in labelled)
+    for fold, label in with_progress(trials, "compare", progress, len(folds) * len(labelled)):
+        if errors[label]:
+            continue
+        try:
+            scores[label].append(fit_and_score(_copy(labelled[label], seed, n_jobs), *fold))
+        except Exception as error:
+            # A mean over the other splits could not be set beside a mean over all of them.
+            scores[label], errors[label] = [], f"{type(error).__name__}: {error}"
+
+    summaries = [summarize(pd.DataFrame(runs, columns=_COLUMNS)) for runs in scores.values()]
+    index = pd.Index(list(labelled), name="method", tupleize_cols=False)
+    return pd.DataFrame(summaries, index=index).assign(error=list(errors.values()))
+
+
+def summarize(runs: pd.DataFrame) -> pd.Series:
+    """The mean of each column, and then the standard deviations."""
+    runs = runs.astype(float)
+    size = runs.abs().max().replace(0, 1)  # keeps the squares of vast values in range
+    return pd.concat([runs.mean(), ((runs / size).std() * size).add_suffix("_std")])
+
+
+def cross_validate(
+    method: Method,
+    data: Any,
+    *,
+    cv: CrossValidation = 5,
+    test_size: float | None = None,
+    symmetric: bool | None = None,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """One method's scores and times, with a line for each split. A failure is raised.
+
+    The parameters are those of ``compare``. A ``GridSearch`` adds the column ``params``.
+    """
+    folds = splits(data, cv, test_size=test_size, symmetric=symmetric, random_state=random_state)
+    seed, runs = portable_seed(random_state), []
+    for fold in with_progress(folds, "cross-validate", progress):
+        copy = _copy(method, seed, n_jobs)
+        scores = fit_and_score(copy, *fold)
+        runs.append({name: scores[name] for name in _COLUMNS})
+        if isinstance(copy, GridSearch):
+            runs[-1]["params"] = copy.best_params_
+    return pd.DataFrame(runs).rename_axis("split")
+
+
+def nested_cv(
+    method: Method,
+    grid: Grid,
+    data: Any,
+    *,
+    cv: CrossValidation = 5,
+    inner_cv: int = 3,
+    metric: str = "nrmse",
+    symmetric: bool | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """``cross_validate`` a method that each training set tunes by folds of its own.
+
+    The default is the 5 x 3 scheme of the RLMC paper. ``options`` go to ``cross_validate``.
+    """
+    search = GridSearch(method, grid, metric=metric, cv=inner_cv, symmetric=symmetric)
+    return cross_validate(search, data, cv=cv, symmetric=symmetric, **options)

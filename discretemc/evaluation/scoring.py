@@ -1,0 +1,129 @@
+"""Score a fitted completer on entries that it has not seen."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from discretemc._arrays import Floats
+from discretemc._wrapping import checked_answers
+from discretemc.data.observations import Observations, as_observations
+from discretemc.data.units import Units
+from discretemc.evaluation.metrics import accuracy, log_loss, mae, rmse
+from discretemc.protocol import Completer, continuous_estimates
+from discretemc.thresholds.grid import FRACTIONS
+
+_OF_LEVELS = {"discrete_rmse": rmse, "discrete_mae": mae, "accuracy": accuracy}
+METRICS = ("rmse", "mae", "nrmse", *_OF_LEVELS, "log_loss")
+TIMES = ("fit_seconds", "predict_seconds")
+_PROBABILITIES_AT_ONCE = 2**22
+
+
+class _Exam:
+    """Test entries, read on the scales that the model was fitted with.
+
+    The test's own inferred levels would tell a model which values occur in it.
+    """
+
+    def __init__(self, completer: Any, test: Any, train: Any = None) -> None:
+        test = as_observations(test)
+        if not len(test):
+            raise ValueError("there is nothing to score: the test data have no entries")
+        if train is None:
+            train = getattr(completer, "observations_", test)
+        self.completer, self.train = completer, as_observations(train)
+        self.rows, self.cols, self.truth = test.rows, test.cols, test.values
+        self.col_codes = self.train.col_axis.encode(test.col_labels)[test.col_codes]
+        self.scales = self.train.scales
+        self.is_discrete = self.scales.is_discrete(self.col_codes)
+
+    def predictions(self) -> Floats:
+        answers = np.array(self.completer.predict(self.rows, self.cols))
+        if answers.dtype == object and getattr(self.completer, "discrete", False):
+            for scale, names in self.scales.names.items():
+                cells = self.scales.of(self.col_codes) == scale
+                answers[cells] = pd.Index(names).get_indexer(answers[cells])
+        return checked_answers(answers, len(self.truth), self.completer)
+
+    def estimates(self) -> Floats:
+        estimates = continuous_estimates(self.completer, self.rows, self.cols)
+        return checked_answers(estimates, len(self.truth), self.completer)
+
+    def real_scores(self, estimates: Floats) -> dict[str, float]:
+        spread = Units.of(self.train).spread[self.col_codes]
+        return {
+            "rmse": rmse(self.truth, estimates),
+            "mae": mae(self.truth, estimates),
+            "nrmse": rmse(self.truth / spread, estimates / spread),
+        }
+
+    def level_scores(self, answers: Floats, fraction: float = 0.5) -> dict[str, float]:
+        cells = self.is_discrete
+        if not cells.any():
+            return dict.fromkeys(_OF_LEVELS, np.nan)
+        boundaries = self.scales.boundaries(fraction)
+        levels = self.scales.snap(answers[cells], self.col_codes[cells], boundaries)
+        return {name: metric(self.truth[cells], levels) for name, metric in _OF_LEVELS.items()}
+
+    def log_loss(self) -> float:
+        cells = np.flatnonzero(self.is_discrete)
+        if not (hasattr(self.completer, "predict_proba") and len(cells)):
+            return np.nan
+        levels, total = self.completer.levels_, 0.0
+        step = max(1, _PROBABILITIES_AT_ONCE // len(levels))
+        for part in np.split(cells, range(step, len(cells), step)):
+            probabilities = self.completer.predict_proba(self.rows[part], self.cols[part])
+            total += len(part) * log_loss(self.truth[part], probabilities, levels)
+        return total / len(cells)
+
+
+def score(completer: Completer, test: Any, *, train: Any = None) -> dict[str, float]:
+    """Every metric of a fitted completer on some entries, and the time that ``predict`` took.
+
+    Parameters
+    ----------
+    completer : Completer
+    test : Observations or wide table
+    train : Observations or wide table, optional
+        What it was fitted on, which gives the levels and the spread of each column. By default
+        its ``observations_``, or failing that ``test``.
+
+    Returns
+    -------
+    dict
+        ``rmse`` and ``mae`` of the real-valued estimates. ``nrmse``, with each error divided by
+        the standard deviation of its column's scale. ``discrete_rmse``, ``discrete_mae`` and
+        ``accuracy`` of ``predict`` at the nearest level, and ``log_loss``, all over the columns
+        that have levels. ``predict_seconds``. What does not apply is NaN.
+    """
+    exam = _Exam(completer, test, train)
+    started = time.perf_counter()
+    answers = exam.predictions()
+    seconds = time.perf_counter() - started
+    estimates = exam.estimates() if hasattr(completer, "predict_continuous") else answers
+    scores = exam.real_scores(estimates) | exam.level_scores(answers)
+    return scores | {"log_loss": exam.log_loss(), "predict_seconds": seconds}
+
+
+def fit_and_score(completer: Completer, train: Observations, test: Observations) -> dict[str, Any]:
+    """``score`` after fitting the completer in place, with the time of the fit."""
+    started = time.perf_counter()
+    completer.fit(train)
+    seconds = time.perf_counter() - started
+    return score(completer, test, train=train) | {"fit_seconds": seconds}
+
+
+def threshold_curve(
+    completer: Completer, test: Any, fractions: Sequence[float] = FRACTIONS, *, train: Any = None
+) -> pd.DataFrame:
+    """The discrete scores of a fitted completer's estimates at each fixed threshold.
+
+    A threshold is the fraction of the gap to the next level past which an estimate is rounded
+    up. The result has one line for each, and the other parameters are those of ``score``.
+    """
+    exam = _Exam(completer, test, train)
+    estimates = exam.estimates()
+    scores = [exam.level_scores(estimates, fraction) for fraction in fractions]
+    return pd.DataFrame(scores, index=pd.Index(fractions, name="threshold"))

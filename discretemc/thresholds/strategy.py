@@ -1,0 +1,175 @@
+"""The base class of threshold strategies."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from discretemc._arrays import Bools, Codes, Floats, Reals
+from discretemc._holdout import held_out_folds
+from discretemc._kernels import indexing
+from discretemc._runtime import RandomState
+from discretemc._wrapping import checked_answers, for_trial, fresh_copy, portable_seed
+from discretemc.base import BaseCompleter, effects_of
+from discretemc.data.labels import UNKNOWN
+from discretemc.data.observations import Observations
+from discretemc.protocol import Completer, continuous_estimates
+
+
+def _estimates(completer: Completer, rows: Any, cols: Any) -> Floats:
+    if not len(rows):
+        return np.empty(0)
+    return checked_answers(continuous_estimates(completer, rows, cols), len(rows), completer)
+
+
+class ThresholdStrategy(BaseCompleter):
+    """A completer that cuts the real-valued estimates of another into levels.
+
+    A subclass writes ``place``. It is shown only estimates for cells that the model making them
+    was not fitted on: those of five folds, or of as few as give 100,000 estimates. The wrapped
+    completer is then fitted on all the entries.
+
+    Parameters
+    ----------
+    completer : Completer, optional
+        Anything with ``fit`` and ``predict``; by default ``softimpute``. It is copied, never
+        changed.
+    random_state : int, generator or None
+        Seeds the folds, and the completer if it has left its own at None.
+    n_jobs : int, optional
+        Threads for the completer, if it has left its own at None.
+    progress : bool
+        False silences the completer's progress bar.
+
+    Attributes
+    ----------
+    completer_ : Completer
+        The copy that was fitted on all the entries.
+    thresholds_ : array
+        The boundaries between neighbouring levels, in the data's units; an estimate above one
+        gets the higher level. Several scales stand end to end: see ``thresholds_of``.
+    """
+
+    discrete = True
+    learns: ClassVar[bool] = True
+    """Whether ``place`` is called. Otherwise the boundaries are halfway, and one fit suffices."""
+
+    def __init__(
+        self,
+        completer: Completer | None = None,
+        *,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.completer = completer
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def place(self, estimates: Floats, truth: Floats, levels: Floats) -> Floats:
+        """The ``len(levels) - 1`` boundaries of one scale, none below the one before.
+
+        ``estimates`` and ``truth`` belong to held-out cells of that scale, in random order.
+        There is at least one cell, and there are at least two levels.
+        """
+        raise NotImplementedError
+
+    def fit_codes(self, observations: Observations) -> None:
+        observations, seed = observations.without_names(), portable_seed(self.random_state)
+        scales = observations.scales
+        bounds = scales.boundaries()
+        if self.learns and (scales.sizes > 1).any():
+            estimates, held = self._held_out_estimates(observations, seed)
+            offsets, order = indexing.group(scales.of(held.col_codes), len(scales))
+            for scale in np.flatnonzero((scales.sizes > 1) & (np.diff(offsets) > 0)).tolist():
+                cells = order[offsets[scale] : offsets[scale + 1]]
+                placed = self._place(estimates[cells], held.values[cells], scales[scale].levels)
+                bounds[scales.offsets[scale] :][: len(placed)] = placed
+        self.completer_ = self._copy(seed)
+        self.completer_.fit(observations)
+        self.thresholds_ = bounds[self._has_next_level()]
+
+    def _copy(self, seed: int) -> Completer:
+        completer = self.completer
+        if completer is None:
+            from discretemc.completers.softimpute import SoftImpute
+
+            completer = SoftImpute()
+        return fresh_copy(completer, random_state=seed, n_jobs=self.n_jobs, progress=self.progress)
+
+    def _held_out_estimates(
+        self, observations: Observations, seed: int
+    ) -> tuple[Floats, Observations]:
+        estimates, folds = [np.empty(0)], held_out_folds(observations, seed)
+        for fold in folds:
+            is_kept = np.ones(len(observations), bool)
+            is_kept[fold] = False
+            model = for_trial(self._copy(seed))
+            model.fit(observations.take(is_kept))
+            held = observations.take(fold)
+            estimates.append(_estimates(model, held.rows, held.cols))
+        entries = np.concatenate([np.empty(0, np.intp), *folds])
+        return np.concatenate(estimates), observations.take(entries)
+
+    def _place(self, estimates: Floats, truth: Floats, levels: Floats) -> Floats:
+        placed = np.asarray(self.place(estimates, truth, levels), np.float64)
+        is_rising = placed.ndim == 1 and (placed[1:] >= placed[:-1]).all()
+        if not is_rising or len(placed) != len(levels) - 1 or np.isnan(placed).any():
+            raise ValueError(
+                f"{type(self).__name__}.place must give {len(levels) - 1} rising boundaries "
+                f"for {len(levels)} levels, not {placed}"
+            )
+        return placed
+
+    def _has_next_level(self) -> Bools:
+        return np.isfinite(self.fitted_observations().scales.boundaries())
+
+    def _upper_bounds(self) -> Floats:
+        """``thresholds_`` in the layout of ``Scales.boundaries``."""
+        has_next = self._has_next_level()
+        bounds = np.full(len(has_next), np.inf)
+        bounds[has_next] = self.thresholds_
+        return bounds
+
+    def thresholds_of(self, col: Any) -> Floats:
+        """The boundaries between the levels of one column; none if it is real-valued."""
+        seen = self.fitted_observations()
+        (scale,) = seen.scales.of(seen.col_axis.encode([col]))
+        start, stop = seen.scales.offsets[scale : scale + 2]
+        return self._upper_bounds()[start:stop][:-1]
+
+    def low_rank(self) -> tuple[Reals, Reals] | None:
+        return self.completer_.low_rank() if isinstance(self.completer_, BaseCompleter) else None
+
+    def estimate_any(self, rows: Codes, cols: Codes) -> Floats:
+        seen = self.observations_
+        if isinstance(self.completer_, BaseCompleter):
+            return self.completer_.estimate_any(rows, cols)
+        known = (rows != UNKNOWN) & (cols != UNKNOWN)
+        estimates = np.empty(len(rows)) if known.all() else effects_of(seen).estimate(rows, cols)
+        labels = seen.row_labels.to_numpy()[rows[known]], seen.col_labels.to_numpy()[cols[known]]
+        estimates[known] = _estimates(self.completer_, *labels)
+        return estimates
+
+    def level_codes(self, rows: Codes, cols: Codes) -> Floats:
+        estimates = self.estimate_any(rows, cols)
+        return self.observations_.scales.snap(estimates, cols, self._upper_bounds())
+
+    def _ask(self, rows: Any, cols: Any) -> tuple[Floats, Codes]:
+        """Estimates by label, since the completer may know of a label that has no code."""
+        _, col_codes = self.fitted_observations().encode(rows, cols)
+        rows, cols = (
+            np.full(len(col_codes), ids) if np.isscalar(ids) else ids for ids in (rows, cols)
+        )
+        return _estimates(self.completer_, rows, cols), col_codes
+
+    def predict_continuous(self, rows: Any, cols: Any) -> Floats:
+        """The wrapped completer's real-valued estimates."""
+        return self._ask(rows, cols)[0]
+
+    def predict(self, rows: Any, cols: Any) -> NDArray[Any]:
+        """The level that each estimate falls on. In a real-valued column, the estimate itself."""
+        estimates, col_codes = self._ask(rows, cols)
+        scales = self.observations_.scales
+        return scales.name(scales.snap(estimates, col_codes, self._upper_bounds()), col_codes)
