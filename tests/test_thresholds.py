@@ -104,6 +104,21 @@ def test_optimal_boundaries_may_leave_their_gaps():
     )
 
 
+def test_optimal_does_not_fit_noise_unless_told_to():
+    planted = make_ratings(30, 20, levels=np.arange(40.0), noise=0.5, random_state=0)
+    rounded, checked, exact = (
+        strategy(name, Oracle(planted), **params).fit(planted.train)
+        for name, params in [("round", {}), ("optimal", {}), ("optimal", {"validate": False})]
+    )
+    assert np.abs(checked.thresholds_ - rounded.thresholds_).max() < 1
+    fresh = np.arange(30).repeat(20), np.tile(np.arange(20), 30)
+    seen = planted.train.rows, planted.train.cols
+    scores = Oracle(planted).predict(*fresh).clip(0, 39)
+    assert np.std(checked.predict(*fresh) - scores) < np.std(exact.predict(*fresh) - scores)
+    truth = planted.train.values
+    assert np.var(exact.predict(*seen) - truth) < np.var(checked.predict(*seen) - truth)
+
+
 def test_grid_finds_the_planted_fraction_of_uneven_gaps():
     planted = make_ratings(levels=[0, 1, 3, 7], thresholds=0.3, noise=0.02, random_state=0)
     model = strategy("grid", Oracle(planted)).fit(planted.train)

@@ -1,9 +1,7 @@
 """The threshold search that the ODMC paper gives its continuous baselines."""
 
-import numpy as np
-
 from discretemc._arrays import Floats
-from discretemc.thresholds.losses import TIE, LossThresholds, between, losses
+from discretemc.thresholds.losses import LossThresholds, between, first_least, losses
 
 FRACTIONS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
@@ -12,8 +10,8 @@ def grid_boundaries(estimates: Floats, truth: Floats, levels: Floats, loss: str)
     """The boundaries at the best of ``FRACTIONS``; in a tie, the one nearest to a half."""
     fractions = sorted(FRACTIONS, key=lambda fraction: abs(fraction - 0.5))
     candidates = [between(levels, fraction) for fraction in fractions]
-    totals = np.array([losses(each, estimates, truth, levels, loss).sum() for each in candidates])
-    return candidates[np.argmax(totals <= totals.min() * (1 + TIE))]
+    totals = [losses(each, estimates, truth, levels, loss).sum() for each in candidates]
+    return candidates[first_least(totals)]
 
 
 class GridThresholds(LossThresholds):
