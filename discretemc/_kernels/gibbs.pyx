@@ -1,0 +1,399 @@
+"""The passes of the Bayesian ordinal model over the entries.
+
+A line is a row or a column; its entries name lines of the other side. Entry e lies between
+cuts[segments[e]] and the next cut: at fractions[e] of the way, or anywhere if that is NaN or
+there are no fractions.
+Factors are a multiple of 8 wide. `others` and `segments` end in 8 zeros.
+"""
+
+import numpy as np
+
+from cython.parallel cimport prange, threadid
+from libc.math cimport log
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from .gaussian cimport cdf, density, greater, lesser, quantile, sqrtf, tail, truncated, uniform
+from .lanes cimport at_least_one, first8, spread, sqrt8, sum_each, unit8
+from .simd cimport (
+    f32x8, flush_denormals, load8, mix64, prefetch, restore_denormals, splat8, store8, sum8
+)
+
+cdef enum:
+    BATCH = 128  # entries whose intermediate values stay on the stack
+    WIDEST = 512
+    CACHED_FLOATS = 1 << 19
+    FIXED_POINT = 4096
+
+MOST_WIDTH = WIDEST
+
+cdef struct Pass:
+    const int64_t *offsets
+    const int32_t *others
+    const int32_t *segments
+    const float *fractions
+    const float *cuts
+    const float *design
+    const float *other_precision
+    Py_ssize_t width
+    bint is_design_large
+
+cdef struct Move:
+    Py_ssize_t n_free
+    float step, jitter, shape, rate, most_precision
+
+cdef struct Batch:
+    float score[BATCH]
+    float low[BATCH]
+    float high[BATCH]
+
+
+cdef Pass open_pass(
+    lines, const float[::1] cuts, const float[:, ::1] design, const float[::1] other_precision
+):
+    cdef const int64_t[::1] offsets = lines.offsets
+    cdef const int32_t[::1] others = lines.others, segments = lines.segments
+    cdef const float[::1] fractions = lines.fractions
+    cdef Pass p
+    p.offsets, p.others, p.segments, p.fractions = &offsets[0], &others[0], &segments[0], NULL
+    if fractions.shape[0]:
+        p.fractions = &fractions[0]
+    p.cuts, p.design, p.other_precision = &cuts[0], &design[0, 0], &other_precision[0]
+    p.width = design.shape[1]
+    p.is_design_large = design.shape[0] * design.shape[1] > CACHED_FLOATS
+    return p
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
+    return (n + 7) & ~7
+
+
+cdef inline void read_batch(
+    const Pass *p, int64_t first, Py_ssize_t n, const float *factors, Batch *batch, float *weights
+) noexcept nogil:
+    """The score, bounds and other line's precision of n entries. The padding has no weight."""
+    cdef const int32_t *others = p.others + first
+    cdef const int32_t *segments = p.segments + first
+    cdef const float *partners[8]
+    cdef f32x8 sums[8]
+    cdef f32x8 own
+    cdef Py_ssize_t e, k, group, block, width = p.width
+    if p.is_design_large:
+        for e in range(n):
+            prefetch(p.other_precision + others[e])
+            for block in range((width + 15) >> 4):
+                prefetch(p.design + others[e] * width + 16 * block)
+    store8(weights + padded(n) - 8, splat8(0))
+    store8(batch.low + padded(n) - 8, splat8(0))
+    store8(batch.high + padded(n) - 8, splat8(0))
+    for e in range(n):
+        weights[e] = p.other_precision[others[e]]
+        batch.low[e] = p.cuts[segments[e]]
+        batch.high[e] = p.cuts[segments[e] + 1]
+    for group in range(padded(n) >> 3):
+        for k in range(8):
+            partners[k] = p.design + others[8 * group + k] * width
+            sums[k] = splat8(0)
+        for block in range(width >> 3):
+            own = load8(factors + 8 * block)
+            for k in range(8):
+                sums[k] += own * load8(partners[k] + 8 * block)
+        store8(batch.score + 8 * group, sum_each(sums))
+
+
+cdef inline bint pin_exact_entries(Batch *batch, const float *fractions, int n) noexcept nogil:
+    """Close the bounds on each value that is known exactly. Returns whether all are."""
+    cdef int e, n_exact = 0
+    cdef float value, low, high
+    for e in range(n):
+        low, high = batch.low[e], batch.high[e]
+        value = low + fractions[e] * (high - low)
+        batch.low[e] = value if value == value else low
+        batch.high[e] = value if value == value else high
+        n_exact += value == value
+    return n_exact == n
+
+
+cdef inline float draw_residuals(
+    const Pass *p, int64_t first, Py_ssize_t n, const float *factors, float precision,
+    uint64_t key, float *weights, float *residuals,
+) noexcept nogil:
+    """Draw each entry's latent value less its score. Returns their weighted sum of squares."""
+    cdef Batch batch
+    cdef Py_ssize_t start = 0
+    cdef int e, size
+    cdef float root
+    cdef f32x8 residual, squares = splat8(0)
+    while start < n:
+        size = min(n - start, BATCH)
+        read_batch(p, first + start, size, factors, &batch, weights)
+        if p.fractions != NULL and pin_exact_entries(&batch, p.fractions + first + start, size):
+            for e in range(padded(size)):
+                residuals[e] = batch.low[e] - batch.score[e]
+        else:
+            for e in range(padded(size)):
+                root = sqrtf(greater(precision * weights[e], 1e-12))
+                residuals[e] = truncated(
+                    (batch.low[e] - batch.score[e]) * root,
+                    (batch.high[e] - batch.score[e]) * root,
+                    uniform(key, <uint32_t>start + e),
+                ) / root
+        for e in range(padded(size) >> 3):
+            residual = load8(residuals + 8 * e)
+            squares += load8(weights + 8 * e) * residual * residual
+        start, weights, residuals = start + BATCH, weights + BATCH, residuals + BATCH
+    return sum8(squares)
+
+
+cdef inline float draw_gamma(double shape, float normal, uint64_t key) noexcept nogil:
+    """Marsaglia and Tsang's method, for a shape of at least 1, given its first normal."""
+    cdef double d = shape - 1.0 / 3, cube, u
+    cdef uint32_t attempt = 0
+    while True:
+        cube = 1 + normal / sqrtf(9 * d)
+        cube = cube * cube * cube
+        u = uniform(key, attempt)
+        if cube > 0 and (
+            u < 1 - 0.0331 * (normal * normal) * (normal * normal)
+            or log(u) < 0.5 * normal * normal + d * (1 - cube + log(cube))
+        ):
+            return d * cube
+        normal = quantile(uniform(key, attempt + 1))
+        attempt += 2
+
+
+cdef inline f32x8 solve_with_noise(f32x8 *gram, f32x8 pull, f32x8 normals) noexcept nogil:
+    """A draw with precision `gram` and mean gram^-1 pull, by Gauss-Jordan elimination.
+
+    The gram is the identity plus a positive part, so a pivot under 1 is a rounding error.
+    """
+    cdef f32x8 pivot, ratios, pivots = splat8(0)
+    cdef f32x8 eliminators[8]
+    cdef int j, k
+    for k in range(8):
+        pivot = at_least_one(spread(gram[k], k))
+        pivots += pivot * unit8(k)
+        ratios = gram[k] * (splat8(1) - unit8(k)) / pivot
+        eliminators[k] = ratios
+        for j in range(8):
+            if j > k:
+                gram[j] -= ratios * spread(gram[j], k)
+    normals *= sqrt8(pivots)
+    for k in range(8):
+        pull -= eliminators[k] * spread(pull, k)
+        # The noise joins after the forward substitution, so only the backward one acts on it.
+        normals -= eliminators[k] * first8(k) * spread(normals, k)
+    return (pull + normals) / pivots
+
+
+cdef inline f32x8 draw_block(
+    const float *design, Py_ssize_t width, const int32_t *others, Py_ssize_t n,
+    const float *weights, const float *residuals, float precision,
+    f32x8 from_prior, f32x8 is_free, f32x8 normals, float step,
+) noexcept nogil:
+    """The change in eight factors, drawn given the others."""
+    cdef f32x8 gram[8]
+    cdef f32x8 weighted, pull = splat8(0)
+    cdef const float *partner
+    cdef Py_ssize_t e
+    cdef int k
+    for k in range(8):
+        gram[k] = splat8(0)
+    for e in range(n):
+        partner = design + others[e] * width
+        weighted = load8(partner) * splat8(weights[e])
+        pull += weighted * splat8(residuals[e])
+        for k in range(8):
+            gram[k] += weighted * splat8(partner[k])
+    weighted = is_free * splat8(precision)
+    for k in range(8):
+        gram[k] = gram[k] * weighted * spread(is_free, k) + unit8(k)
+    pull = (pull * weighted - from_prior) * splat8(step)
+    return solve_with_noise(gram, pull, normals) * is_free
+
+
+cdef inline void explain(
+    const float *design, Py_ssize_t width, const int32_t *others, Py_ssize_t n, f32x8 change,
+    float *residuals,
+) noexcept nogil:
+    """Take from the residuals what a change in eight factors accounts for."""
+    cdef f32x8 products[8]
+    cdef Py_ssize_t group, k
+    for group in range(padded(n) >> 3):
+        for k in range(8):
+            products[k] = change * load8(design + others[8 * group + k] * width)
+        store8(residuals + 8 * group, load8(residuals + 8 * group) - sum_each(products))
+
+
+cdef float draw_line(
+    const Pass *p, const Move *move, Py_ssize_t line, uint64_t key,
+    float *factors, const float *prior_mean, float precision, float *scratch,
+) noexcept nogil:
+    """Draw a line's latent values, precision and factors in turn. Returns the precision."""
+    cdef int64_t first = p.offsets[line]
+    cdef Py_ssize_t block = 0, n = p.offsets[line + 1] - first
+    cdef float *weights = scratch
+    cdef float *residuals = scratch + padded(n)
+    cdef float normals[WIDEST]
+    cdef uint64_t normal_key = mix64(key)
+    cdef int k
+    cdef f32x8 own, change
+    for k in range(padded(p.width)):
+        normals[k] = quantile(uniform(normal_key, k))
+    cdef float squares = draw_residuals(p, first, n, factors, precision, key, weights, residuals)
+    # The last factor is never free, so its normal is spare.
+    precision = draw_gamma(move.shape + 0.5 * n, normals[p.width - 1], mix64(normal_key))
+    precision = lesser(precision / (move.rate + 0.5 * squares), move.most_precision)
+    while block < move.n_free:
+        own = load8(factors + block)
+        change = draw_block(
+            p.design + block, p.width, p.others + first, n, weights, residuals, precision,
+            own - load8(prior_mean + block), first8(move.n_free - block),
+            load8(normals + block) * splat8(move.jitter), move.step,
+        )
+        store8(factors + block, own + change)
+        if block + 8 < move.n_free:
+            explain(p.design + block, p.width, p.others + first, n, change, residuals)
+        block += 8
+    return precision
+
+
+def draw_lines(
+    lines,
+    const float[:, ::1] factors,
+    const float[:, ::1] prior_means,
+    const float[::1] precision,
+    const float[:, ::1] design,
+    const float[::1] other_precision,
+    const float[::1] cuts,
+    Move move,
+    uint64_t key,
+    int n_threads=1,
+):
+    """The factors and precisions after one Gibbs step for each line that has entries.
+
+    The first `n_free` factors have the prior Normal(prior_means, identity) and the precision has
+    Gamma(shape, rate). Factors move `step` of the way to their conditional mean, with `jitter`
+    times its noise: exact when (1 - step)^2 + jitter^2 = 1.
+    """
+    cdef Pass p = open_pass(lines, cuts, design, other_precision)
+    cdef const uint64_t[::1] streams = lines.streams
+    cdef const int64_t[::1] tasks = lines.tasks
+    cdef Py_ssize_t task, line
+    cdef unsigned mode
+    n_threads = max(1, min(n_threads, (tasks.shape[0] - 1) // 2))
+    result = np.empty_like(factors), np.array(precision)
+    cdef float[:, ::1] new_factors = result[0]
+    cdef float[::1] new_precision = result[1]
+    cdef float[:, ::1] scratch = np.empty((n_threads, 2 * lines.longest + 48), np.float32)
+    for task in prange(tasks.shape[0] - 1, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        mode = flush_denormals()
+        for line in range(tasks[task], tasks[task + 1]):
+            memcpy(&new_factors[line, 0], &factors[line, 0], p.width * sizeof(float))
+            if p.offsets[line + 1] > p.offsets[line]:
+                new_precision[line] = draw_line(
+                    &p, &move, line, mix64(key ^ streams[line]), &new_factors[line, 0],
+                    &prior_means[line, 0], precision[line], &scratch[threadid(), 0],
+                )
+        restore_denormals(mode)
+    return result
+
+
+cdef void add_cut_terms(
+    const Pass *p, int64_t first, int n, const float *factors, float precision, int64_t *totals
+) noexcept nogil:
+    cdef Batch batch
+    cdef float weights[BATCH]
+    cdef float by_low[BATCH]
+    cdef float by_high[BATCH]
+    cdef float low_low[BATCH]
+    cdef float high_high[BATCH]
+    cdef float low_high[BATCH]
+    cdef float root, low, high, mass, share, weight, pull
+    cdef int64_t *total
+    cdef int e
+    read_batch(p, first, n, factors, &batch, weights)
+    for e in range(padded(n)):
+        weight = precision * weights[e]
+        root = sqrtf(weight)
+        # An entry that is far from its interval pulls as if it were 6 deviations away.
+        low, high = (batch.low[e] - batch.score[e]) * root, (batch.high[e] - batch.score[e]) * root
+        pull = greater(low - 6, 0) + lesser(high + 6, 0)
+        low, high = low - pull, high - pull
+        mass = tail(low) - tail(high) if low > 0 else cdf(high) - tail(low)
+        mass = greater(mass, <float>1e-4 * greater(tail(low), tail(high)))
+        by_low[e], by_high[e] = -density(low) / mass, density(high) / mass
+        low_high[e] = weight * by_low[e] * by_high[e]
+        low_low[e] = greater(weight * by_low[e] * (by_low[e] + low), -low_high[e])
+        high_high[e] = greater(weight * by_high[e] * (by_high[e] + high), -low_high[e])
+        by_low[e], by_high[e] = root * by_low[e], root * by_high[e]
+    for e in range(n if p.fractions != NULL else 0):
+        share = p.fractions[first + e]
+        if share == share:
+            weight = precision * weights[e]
+            pull = weight * (batch.score[e] - batch.low[e] - share * (batch.high[e] - batch.low[e]))
+            by_low[e], by_high[e] = pull * (1 - share), pull * share
+            low_low[e], high_high[e] = weight * (1 - share) * (1 - share), weight * share * share
+            low_high[e] = weight * share * (1 - share)
+    for e in range(n):
+        total = totals + 3 * p.segments[first + e]
+        total[0] += <int64_t>(FIXED_POINT * by_low[e])
+        total[1] += <int64_t>(FIXED_POINT * low_low[e])
+        total[2] += <int64_t>(FIXED_POINT * low_high[e])
+        total[3] += <int64_t>(FIXED_POINT * by_high[e])
+        total[4] += <int64_t>(FIXED_POINT * high_high[e])
+
+
+def cut_derivatives(
+    lines,
+    const float[:, ::1] factors,
+    const float[::1] precision,
+    const float[:, ::1] design,
+    const float[::1] other_precision,
+    const float[::1] cuts,
+    int n_threads=1,
+):
+    """For each cut, the log likelihood's slope, and its curvature with itself and the next cut.
+
+    The sums are exact multiples of 1 / 4096, so they do not depend on the order of the lines.
+    """
+    cdef Pass p = open_pass(lines, cuts, design, other_precision)
+    cdef const int64_t[::1] tasks = lines.tasks
+    cdef Py_ssize_t task, line
+    cdef int64_t first, end
+    cdef unsigned mode
+    n_threads = max(1, min(n_threads, (tasks.shape[0] - 1) // 2))
+    result = np.zeros((n_threads, cuts.shape[0] + 8, 3), np.int64)
+    cdef int64_t[:, :, ::1] totals = result
+    for task in prange(tasks.shape[0] - 1, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        mode = flush_denormals()
+        for line in range(tasks[task], tasks[task + 1]):
+            first, end = p.offsets[line], p.offsets[line + 1]
+            while first < end:
+                add_cut_terms(
+                    &p, first, min(end - first, BATCH), &factors[line, 0], precision[line],
+                    &totals[threadid(), 0, 0],
+                )
+                first = first + BATCH
+        restore_denormals(mode)
+    return result.sum(axis=0)[: cuts.shape[0]] / <double>FIXED_POINT
+
+
+def sum_partners(lines, const float[:, ::1] values, int n_threads=1):
+    """For each line, the sum of the rows of `values` that its entries name."""
+    cdef const int64_t[::1] offsets = lines.offsets, tasks = lines.tasks
+    cdef const int32_t[::1] others = lines.others
+    result = np.zeros((offsets.shape[0] - 1, values.shape[1]), np.float32)
+    cdef float[:, ::1] sums = result
+    cdef Py_ssize_t task, line, e, k
+    cdef const float *partner
+    cdef float *total
+    n_threads = max(1, min(n_threads, (tasks.shape[0] - 1) // 2))
+    for task in prange(tasks.shape[0] - 1, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        for line in range(tasks[task], tasks[task + 1]):
+            total = &sums[line, 0]
+            for e in range(offsets[line], offsets[line + 1]):
+                partner = &values[others[e], 0]
+                for k in range(values.shape[1] >> 3):
+                    store8(total + 8 * k, load8(total + 8 * k) + load8(partner + 8 * k))
+    return result

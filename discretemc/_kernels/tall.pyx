@@ -1,0 +1,51 @@
+"""Products of tall float32 matrices. Threads share out fixed slabs, so no sum depends on them."""
+
+import numpy as np
+
+from cython.parallel cimport prange
+from scipy.linalg.cython_blas cimport sgemm
+
+cdef enum:
+    SLAB = 256
+    MOST_PARTS = 32
+    WORK_PER_THREAD = 500000
+
+
+cdef inline void multiply(
+    char transpose, int m, int n, int k, const float *a, int lda, const float *b, int ldb,
+    float *out,
+) noexcept nogil:
+    cdef float one = 1, zero = 0
+    sgemm("N", &transpose, &m, &n, &k, &one, <float *>a, &lda, <float *>b, &ldb, &zero, out, &m)
+
+
+def times(const float[:, ::1] tall, const float[:, ::1] small, int n_threads=1):
+    """tall @ small, starting on a cache line."""
+    cdef Py_ssize_t start, n = tall.shape[0], inner = tall.shape[1], width = small.shape[1]
+    buffer = np.empty(n * width + 16, np.float32)
+    start = -buffer.ctypes.data % 64 // 4
+    result = buffer[start : start + n * width].reshape(n, width)
+    cdef float[:, ::1] out = result
+    n_threads = min(n_threads, 1 + n * inner * width // WORK_PER_THREAD)
+    for start in prange(0, n, SLAB, nogil=True, num_threads=n_threads, schedule="static"):
+        multiply(
+            b"N", width, min(SLAB, n - start), inner, &small[0, 0], width, &tall[start, 0], inner,
+            &out[start, 0],
+        )
+    return result
+
+
+def cross(const float[:, ::1] left, const float[:, ::1] right, int n_threads=1):
+    """left.T @ right, as float64."""
+    cdef Py_ssize_t n = left.shape[0], height = left.shape[1], width = right.shape[1]
+    cdef Py_ssize_t part, start, size = max(2 * SLAB, n // MOST_PARTS + 1)
+    result = np.empty(((n + size - 1) // size, height, width), np.float32)
+    cdef float[:, :, ::1] parts = result
+    n_threads = min(n_threads, 1 + n * height * width // WORK_PER_THREAD)
+    for part in prange(parts.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
+        start = part * size
+        multiply(
+            b"T", width, height, min(size, n - start), &right[start, 0], width, &left[start, 0],
+            height, &parts[part, 0, 0],
+        )
+    return result.sum(axis=0, dtype=np.float64)

@@ -1,0 +1,159 @@
+"""A whole fit: set the sampler up on the shards, choose its rank and length, and run it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from discretemc._arrays import Offsets
+from discretemc._kernels import tall
+from discretemc._runtime import require_memory, with_progress
+from discretemc.checkpoint import Checkpoint
+from discretemc.completers.ordinal.chain import Chain, Prior, Sampler, Side
+from discretemc.completers.ordinal.features import Attributes, Features, pattern_basis
+from discretemc.completers.ordinal.layout import Layout, width_for
+from discretemc.completers.ordinal.lines import group_entries
+from discretemc.completers.ordinal.posterior import Margin, Posterior
+from discretemc.completers.ordinal.segmenting import choose_links
+from discretemc.completers.ordinal.tally import Sums, Tally
+from discretemc.shards import Axis, Entries
+
+AXES: tuple[Axis, Axis] = ("row", "column")
+
+_WIDEST_CHOICE = 64
+_DRAW_BYTES = 48e6
+_MOST_DRAWS = 32
+_COLD_SWEEPS = 4
+_WARMUP_SHARE = 0.15
+_SWEEPS_PER_CUT_STEP = 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    """``rank`` is where the fit starts; with ``prunes`` it drops the factors that go unused."""
+
+    rank: int
+    prunes: bool
+    n_sweeps: int
+
+    @classmethod
+    def choose(cls, entries: Entries, rank: int | None, n_sweeps: int | None) -> "Plan":
+        n_entries = int(entries.row_counts.sum())
+        n_rows, n_cols = (
+            int(np.count_nonzero(c)) for c in (entries.row_counts, entries.col_counts)
+        )
+        affordable = min(0.5 * n_entries / (n_rows + n_cols), _WIDEST_CHOICE - 2)
+        widest = min(width_for(int(affordable)) - 2, n_rows, n_cols)
+        if n_sweeps is None:
+            n_sweeps = int(np.clip(200 * (1e5 / n_entries) ** 0.2, 60, 200))
+        return cls(int(widest) if rank is None else rank, rank is None, n_sweeps)
+
+    @property
+    def n_cold(self) -> int:
+        return min(_COLD_SWEEPS, self.n_sweeps // 8)
+
+    @property
+    def n_warmup(self) -> int:
+        return int(min(self.n_sweeps / 3, 6 + self.n_sweeps * _WARMUP_SHARE))
+
+    def slots(self, sweep: int, n_draws: int) -> slice:
+        """The draws that this sweep provides: they are evenly spaced over the kept sweeps."""
+        n_kept, done = self.n_sweeps - self.n_warmup, sweep - self.n_warmup
+        return slice(done * n_draws // n_kept, (done + 1) * n_draws // n_kept)
+
+
+def _count_draws(n_lines: int, rank: int) -> int:
+    affordable = int(_DRAW_BYTES / (4 * n_lines * width_for(rank)))
+    return int(np.clip(affordable // 8 * 8, 8, _MOST_DRAWS))
+
+
+def _set_up(
+    entries: Entries, attributes: list[Attributes | None], seed: int, n_threads: int
+) -> tuple[Sampler, list[Features]]:
+    splits = [entries.split(axis) for axis in AXES]
+    links = choose_links(entries, splits[1])
+    shards = [
+        split.prepare(group_entries, axis, links) for split, axis in zip(splits, AXES, strict=True)
+    ]
+    counts = entries.row_counts, entries.col_counts
+    labels = entries.outline.row_labels, entries.outline.col_labels
+    rng = np.random.default_rng([seed, 0])
+    sides, recipes = [], []
+    for k, axis in enumerate(AXES):
+        basis = pattern_basis(shards[k], shards[1 - k], counts[k], counts[1 - k], rng, n_threads)
+        recipe, table = Features.fit(
+            basis, attributes[k], shards[k], counts[k], labels[k], n_threads
+        )
+        gram = tall.cross(table, table, n_threads)
+        sides.append(Side(axis, shards[k], counts[k], table, gram, recipe.groups))
+        recipes.append(recipe)
+    return Sampler(sides[0], sides[1], links, seed, n_threads), recipes
+
+
+def _margin(
+    sums: Sums,
+    n_sweeps: int,
+    layout: Layout,
+    recipe: Features,
+    counts: Offsets,
+    labels: pd.Index,
+    rng: np.random.Generator,
+) -> Margin:
+    root = np.linalg.cholesky(sums.covariance[layout.free][:, layout.free] / n_sweeps)
+    shape, rate = np.exp(sums.log_gamma / n_sweeps).tolist()
+    margin = Margin(
+        sums.factors / np.float32(n_sweeps),
+        sums.noise / np.float32(n_sweeps),
+        sums.draws,
+        sums.precision_draws,
+        np.append(counts, 0),
+        Prior(sums.coefficients / n_sweeps, root, shape, rate),
+        recipe,
+    )
+    empty = np.flatnonzero(margin.counts == 0).astype(np.int32)
+    table = recipe.table(None, margin.counts[empty], None, 1)
+    table[:-1] = recipe.table(None, margin.counts[empty[:-1]], labels[empty[:-1]], 1)
+    margin.fill_from_prior(empty, table, layout, rng)
+    return margin
+
+
+def fit_posterior(
+    entries: Entries,
+    attributes: list[Attributes | None],
+    plan: Plan,
+    checkpoint: Checkpoint,
+    n_threads: int,
+    progress: bool,
+) -> Posterior:
+    outline = entries.outline
+    n_lines = sum(outline.shape)
+    n_copies = _count_draws(n_lines, plan.rank) + 8
+    require_memory(4 * n_lines * width_for(plan.rank) * n_copies, f"a fit of rank {plan.rank}")
+    sampler, recipes = _set_up(entries, attributes, checkpoint.seed, n_threads)
+    chain: Chain
+    first, chain, tally = checkpoint.state or (0, sampler.start(plan.rank), None)
+    for sweep in with_progress(range(first, plan.n_sweeps), "ordinal", progress):
+        is_warmup = sweep < plan.n_warmup
+        moves_cuts = sweep % (2 if is_warmup else _SWEEPS_PER_CUT_STEP) == 1
+        chain = sampler.sweep(chain, sweep, is_cold=sweep < plan.n_cold, moves_cuts=moves_cuts)
+        if not is_warmup:
+            tally = tally or Tally.like(chain, _count_draws(n_lines, chain.rank))
+            tally.add(chain, plan.slots(sweep, len(tally.cut_draws)), n_threads)
+        state = sweep + 1, chain, tally
+        checkpoint.save(lambda: state)  # noqa: B023  it is called at once
+    assert tally is not None
+    rng = np.random.default_rng([checkpoint.seed, 3])
+    rows, cols = (
+        _margin(
+            sums, tally.n_sweeps, Layout(chain.rank, side.axis), recipe, side.counts, names, rng
+        )
+        for sums, side, recipe, names in zip(
+            (tally.rows, tally.cols),
+            (sampler.rows, sampler.cols),
+            recipes,
+            (outline.row_labels, outline.col_labels),
+            strict=True,
+        )
+    )
+    links = replace(sampler.links, cuts=tally.cuts / tally.n_sweeps)
+    return Posterior(chain.rank, rows, cols, links, tally.cut_draws)

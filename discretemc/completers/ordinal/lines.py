@@ -1,0 +1,110 @@
+"""A shard's entries in the sampler's form, and the steps that run where they are.
+
+A line is a row or a column. Every step is a pure function of its arguments.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from discretemc._arrays import Codes, Floats, Offsets, Singles
+from discretemc._kernels import gibbs
+from discretemc.completers.ordinal.links import Links
+from discretemc.shards import Axis, Shard, Shards
+
+_ENTRIES_PER_TASK = 2048
+_MOST_TASKS = 512
+_LINE_OVERHEAD = 32  # a line costs about as much as this many entries
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Entries grouped by line and sorted within it, as the ``gibbs`` kernel describes.
+
+    ``streams`` names each line's random numbers; ``tasks`` marks runs of about equal work.
+    """
+
+    offsets: Offsets
+    others: Codes
+    segments: Codes
+    fractions: Singles
+    streams: NDArray[np.uint64]
+    tasks: Offsets
+    longest: int
+
+    @classmethod
+    def of(
+        cls,
+        offsets: Offsets,
+        others: Codes,
+        segments: Codes,
+        fractions: Singles,
+        streams: NDArray[np.uint64],
+    ) -> "Lines":
+        work = offsets + _LINE_OVERHEAD * np.arange(len(offsets))
+        marks = np.arange(0, work[-1], max(_ENTRIES_PER_TASK, work[-1] // _MOST_TASKS))
+        tasks = np.searchsorted(work, np.append(marks, work[-1]))
+        longest = int(np.diff(offsets).max(initial=0))
+        return cls(offsets, others, segments, fractions, streams, tasks, longest)
+
+
+def group_entries(shard: Shard, axis: Axis, links: Links) -> Lines:
+    entries, span = shard.observations, shard.span
+    segments, fractions = links.encode(entries.values, entries.col_codes)
+    sides = slice(None, None, 1 if axis == "row" else -1)
+    payload = np.arange(len(entries), dtype=np.int32) if len(fractions) else segments
+    codes = (entries.row_codes, entries.col_codes)[sides]
+    grouped = sparse.csr_array((payload, codes), entries.shape[sides])
+    return Lines.of(
+        grouped.indptr[span.start : span.stop + 1].astype(np.int64),
+        np.pad(grouped.indices.astype(np.int32, copy=False), (0, 8)),
+        np.pad(segments[grouped.data] if len(fractions) else grouped.data, (0, 8)),
+        fractions[grouped.data] if len(fractions) else fractions,
+        pd.util.hash_array(np.arange(span.start, span.stop)),
+    )
+
+
+def _joined(parts: list[Singles]) -> Singles:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _pieces(shards: Shards[Lines], *arrays: Singles) -> list[tuple[Singles, ...]]:
+    return [tuple(array[span] for array in arrays) for span in shards.spans]
+
+
+def _draw(lines: Lines, own: tuple[Singles, ...], *shared: Any) -> tuple[Singles, Singles]:
+    factors, prior_means, precision = own
+    return gibbs.draw_lines(lines, factors, prior_means, precision, *shared)
+
+
+def draw_lines(
+    shards: Shards[Lines], factors: Singles, prior_means: Singles, precision: Singles, *shared: Any
+) -> tuple[Singles, Singles]:
+    """``gibbs.draw_lines`` over all shards."""
+    parts = shards.map(_draw, *shared, each=_pieces(shards, factors, prior_means, precision))
+    return _joined([part[0] for part in parts]), _joined([part[1] for part in parts])
+
+
+def _derivatives(lines: Lines, own: tuple[Singles, ...], *shared: Any) -> Floats:
+    factors, precision = own
+    return gibbs.cut_derivatives(lines, factors, precision, *shared)
+
+
+def cut_derivatives(
+    shards: Shards[Lines], factors: Singles, precision: Singles, *shared: Any
+) -> Floats:
+    """``gibbs.cut_derivatives`` over all shards."""
+    return np.sum(shards.map(_derivatives, *shared, each=_pieces(shards, factors, precision)), 0)
+
+
+def _sums(lines: Lines, values: Singles, n_threads: int) -> Singles:
+    return gibbs.sum_partners(lines, values, n_threads)
+
+
+def sum_partners(shards: Shards[Lines], values: Singles, n_threads: int) -> Singles:
+    """``gibbs.sum_partners`` over all shards."""
+    return _joined(shards.map(_sums, values, n_threads))
