@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
@@ -10,6 +11,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from discretemc._params import check_choice
+from discretemc._wrapping import fresh_copy
 from discretemc.protocol import Completer, capabilities
 
 GROUPS = {"completer": "discretemc.completers", "threshold": "discretemc.thresholds"}
@@ -63,8 +65,8 @@ class _Claim:
         """Whether this may be that class, judged without importing a stranger to it."""
         if isinstance(self.source, type):
             return self.source is cls
-        if module := sys.modules.get(self.source.module):
-            return getattr(module, self.source.attr or "", cls) is cls
+        if self.source.module in sys.modules:
+            return True
         same_root = self.source.module.partition(".")[0] == cls.__module__.partition(".")[0]
         return same_root and self.source.attr == cls.__qualname__
 
@@ -150,8 +152,10 @@ def class_of(name: str) -> type:
 def name_of(cls: type) -> str:
     """The name under which exactly this class is registered; ValueError if there is none."""
     for name, claims in _claims().items():
-        if any(claim.may_give(cls) for claim in _contenders(claims)) and class_of(name) is cls:
-            return name
+        claim, *rivals = _contenders(claims)
+        with suppress(PluginError):
+            if not rivals and claim.may_give(cls) and claim.load() is cls:
+                return name
     raise ValueError(
         f"{cls.__qualname__} is not registered: give it an entry point, "
         f"or call dmc.register(name, {cls.__qualname__})"
@@ -228,25 +232,8 @@ def resolve(method: str | type | Completer, /, **settings: Any) -> Any:
     accepted: to the completer and to any that it wraps, unless they were given a value already.
     """
     cls = class_of(method) if isinstance(method, str) else method
-    settings = {name: value for name, value in settings.items() if value is not None}
-    if isinstance(cls, type):
-        accepted = inspect.signature(_require_completer_class(cls)).parameters
-        return cls(**{name: value for name, value in settings.items() if name in accepted})
-    if not isinstance(method, Completer):
-        raise TypeError(f"a method is a name or an object with fit and predict, not {method!r}")
-    from sklearn.base import clone
-
-    completer = clone(method, safe=False)  # a deep copy, if it has no get_params
-    _fill_defaults(completer, settings)
-    return completer
-
-
-def _fill_defaults(completer: Any, settings: dict[str, Any]) -> None:
-    for name, parameter in inspect.signature(type(completer)).parameters.items():
-        if not hasattr(completer, name):
-            continue
-        value = getattr(completer, name)
-        if name in settings and value is parameter.default:
-            setattr(completer, name, settings[name])
-        elif isinstance(value, Completer) and not isinstance(value, type):
-            _fill_defaults(value, settings)
+    if not isinstance(cls, type):
+        return fresh_copy(cls, **settings)
+    accepted = inspect.signature(_require_completer_class(cls)).parameters
+    given = {name: value for name, value in settings.items() if value is not None}
+    return cls(**{name: given[name] for name in given.keys() & accepted.keys()})
