@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 
-from discretemc.completers.lowrank.algebra import PartialSVD, soft_threshold
+import numpy as np
+
+from discretemc._arrays import Floats
+from discretemc.completers.lowrank.algebra import PartialSVD, gram, soft_threshold
 from discretemc.completers.lowrank.imputation import impute, spectral_norm
+from discretemc.completers.lowrank.model import FoldingModel
 from discretemc.completers.lowrank.problem import Estimate, Problem, Step
 from discretemc.completers.lowrank.search import PenalizedModel
 
 
-class SoftImpute(PenalizedModel):
+class SoftImpute(PenalizedModel, FoldingModel):
     """Least squares with a nuclear-norm penalty (Mazumder, Hastie and Tibshirani 2010).
 
     Each iteration fills the gaps from the estimate and soft-thresholds the singular values. As in
@@ -40,3 +44,7 @@ class SoftImpute(PenalizedModel):
     ) -> Iterator[Step]:
         svd = PartialSVD(start.right, rank, problem.rng)
         return impute(problem, start, svd, soft_threshold(penalty), n_first_steps=3)
+
+    def _factor_ridge(self, problem: Problem, fit: Estimate) -> Floats:
+        singular_values = np.sqrt(gram(fit.left).diagonal())
+        return np.diag(self.regularization_ / singular_values)

@@ -1,13 +1,13 @@
 """The two-factor model: a row effect plus a column effect."""
 
 from discretemc._params import check_integer, check_number
-from discretemc.completers.lowrank.model import FactorModel
+from discretemc.completers.lowrank.model import FoldingModel
 from discretemc.completers.lowrank.problem import Problem, mean_square
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
 
 
-class TwoFactor(FactorModel):
+class TwoFactor(FoldingModel):
     """A row effect plus a column effect, fitted by least squares.
 
     Parameters
@@ -41,4 +41,4 @@ class TwoFactor(FactorModel):
             problem.improve_baseline(ridge)
             if mean_square(problem.residuals - before) <= tol**2:
                 break
-        self._keep(problem.baseline)
+        self._conclude(problem, problem.baseline)

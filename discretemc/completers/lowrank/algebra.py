@@ -63,7 +63,7 @@ class Lines:
 
     offsets: Offsets
     others: Codes
-    order: Codes | None
+    order: Offsets | None
     n_threads: int
 
     def _own(self, values: Singles) -> Singles:
@@ -103,7 +103,7 @@ class Pattern:
     @cached_property
     def by_col(self) -> Lines:
         offsets, order = _kernels.indexing.group(self.cols, self.shape[1])
-        return Lines(offsets, self.rows.take(order), order, self.n_threads)
+        return Lines(offsets, self.rows.take(order), order.astype(np.int64), self.n_threads)
 
     def sample(self, left: Singles, right: Singles) -> Floats:
         """``left @ right.T`` at the observed cells."""
@@ -120,6 +120,10 @@ class SparsePlusLowRank:
     values: Singles
     terms: tuple[tuple[float, Singles, Singles], ...] = ()
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.pattern.shape
+
     def matmat(self, dense: Singles) -> Singles:
         product = self.pattern.by_row.multiply(self.values, dense)
         for weight, left, right in self.terms:
@@ -133,6 +137,21 @@ class SparsePlusLowRank:
         return product
 
 
+@dataclass(frozen=True, eq=False)
+class Dense:
+    cells: Singles
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.cells.shape
+
+    def matmat(self, dense: Singles) -> Singles:
+        return self.cells @ dense
+
+    def rmatmat(self, dense: Singles) -> Singles:
+        return (dense.T @ self.cells).T
+
+
 class PartialSVD:
     """Subspace iteration that starts where it last ended, so that one step follows a slow change.
 
@@ -142,6 +161,13 @@ class PartialSVD:
     def __init__(self, start: Singles, most: int, rng: np.random.Generator) -> None:
         self.basis, self.most, self.rng = start, most, rng
         self.rank = start.shape[1]
+
+    @classmethod
+    def cold(cls, pattern: Pattern, rank: int, rng: np.random.Generator) -> "PartialSVD":
+        """One that seeks all ``rank`` directions at once, from a random start."""
+        svd = cls(np.empty((pattern.shape[1], 0), np.float32), rank, rng)
+        svd.rank = rank
+        return svd
 
     def _filled_basis(self, short_side: int) -> Singles:
         wanted = min(self.rank + 2 + self.rank // 8, self.most + (self.most < 30) * 2)
@@ -154,7 +180,7 @@ class PartialSVD:
 
     def __call__(
         self,
-        matrix: SparsePlusLowRank,
+        matrix: SparsePlusLowRank | Dense,
         shrink: Callable[[Floats], Floats] = np.positive,
         n_steps: int = 1,
     ) -> tuple[Singles, Singles, Floats]:
@@ -163,7 +189,7 @@ class PartialSVD:
         ``right`` is orthonormal, and ``left`` carries the values. Those not above zero are dropped.
         """
         for _ in range(n_steps):
-            left = orthonormal(matrix.matmat(self._filled_basis(min(matrix.pattern.shape))))
+            left = orthonormal(matrix.matmat(self._filled_basis(min(matrix.shape))))
             right = matrix.rmatmat(left)
             squares, turn = np.linalg.eigh(gram(right))
             real = np.flatnonzero(squares > max(_NEGLIGIBLE**2 * squares[-1], 1e-24))[::-1]
@@ -180,9 +206,7 @@ def leading(
     pattern: Pattern, values: Singles, rank: int, rng: np.random.Generator
 ) -> tuple[Singles, Singles, Floats]:
     """The leading singular triplets of a sparse matrix, roughly, from a random start."""
-    svd = PartialSVD(np.empty((pattern.shape[1], 0), np.float32), rank, rng)
-    svd.rank = rank
-    return svd(SparsePlusLowRank(pattern, values), n_steps=4)
+    return PartialSVD.cold(pattern, rank, rng)(SparsePlusLowRank(pattern, values), n_steps=4)
 
 
 def soft_threshold(threshold: float) -> Callable[[Floats], Floats]:

@@ -1,12 +1,17 @@
 """The base of every method whose estimates are effects plus a low-rank product."""
 
+from typing import Any
+
 import numpy as np
+from scipy.linalg import block_diag
 
 from discretemc import _kernels
-from discretemc._arrays import Codes, Floats, Reals
+from discretemc._arrays import Codes, Floats, Reals, Singles
 from discretemc._runtime import thread_count
-from discretemc.base import BaseCompleter
-from discretemc.completers.lowrank.problem import Estimate
+from discretemc.base import BaseCompleter, OnlineCompleter
+from discretemc.completers.lowrank.algebra import Pattern
+from discretemc.completers.lowrank.problem import Estimate, Problem
+from discretemc.data.observations import Observations
 from discretemc.data.units import Units
 
 
@@ -27,12 +32,18 @@ class FactorModel(BaseCompleter):
         self.col_effects_ = np.append(fit.col, fit.intercept)
         self.rank_ = fit.rank
 
+    def _conclude(self, problem: Problem, fit: Estimate) -> None:
+        self._keep(fit)
+
     def estimate_codes(self, rows: Codes, cols: Codes) -> Floats:
-        left, right = (np.require(side, requirements="CA") for side in (self.left_, self.right_))
+        return self._estimate(self.left_, self.row_effects_, rows, cols)
+
+    def _estimate(self, left: Singles, row_effects: Floats, rows: Codes, cols: Codes) -> Floats:
+        left, right = (np.require(side, requirements="CA") for side in (left, self.right_))
         rows, cols = rows % np.int32(len(left)), cols % np.int32(len(right))
         n_threads = thread_count(getattr(self, "n_jobs", 1))
         scores = _kernels.products.sample(left, right, rows, cols, n_threads)
-        return self.units_.restore(scores + self.row_effects_[rows] + self.col_effects_[cols], cols)
+        return self.units_.restore(scores + row_effects[rows] + self.col_effects_[cols], cols)
 
     def low_rank(self) -> tuple[Reals, Reals]:
         """``left, right`` whose product is the estimates, before they are kept within the scale."""
@@ -42,3 +53,33 @@ class FactorModel(BaseCompleter):
         right *= self.units_.spread[:, None]
         right[:, -1] += self.units_.center
         return left[:-1], right[:-1]
+
+
+class FoldingModel(FactorModel):
+    """One in which a row's factors and effect are a ridge regression on the columns' factors.
+
+    So a new row gets what it would have got in the fit, had it not moved the columns.
+    """
+
+    def _factor_ridge(self, problem: Problem, fit: Estimate) -> Floats:
+        """The penalty as a quadratic form in one row's factors."""
+        return np.zeros((fit.rank, fit.rank))
+
+    def _conclude(self, problem: Problem, fit: Estimate) -> None:
+        self._keep(fit)
+        effect_ridge = problem.ridges[0] * problem.shrinkage(problem.residuals_of(fit))
+        self.row_ridge_ = block_diag(self._factor_ridge(problem, fit), effect_ridge)
+
+    def _fold_in(self, known: Observations) -> tuple[Singles, Floats]:
+        """The factors and the effect of each row of ``known``."""
+        pattern = Pattern(known, thread_count(getattr(self, "n_jobs", 1)))
+        scores = self.units_.standardize(known.values, known.col_codes)
+        targets = (scores - self.col_effects_[known.col_codes]).astype(np.float32)[pattern.order]
+        design = np.column_stack([self.right_, np.ones(len(self.right_), np.float32)])
+        weights = pattern.by_row.solve(targets, design, np.array(self.row_ridge_))
+        return weights[:, :-1], weights[:, -1].astype(np.float64)
+
+    def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
+        return self._estimate(*self._fold_in(known), rows, cols)
+
+    predict_new_rows: Any = OnlineCompleter.predict_new_rows

@@ -21,15 +21,24 @@ def mean_square(values: Singles) -> float:
     return inner(values, values) / len(values)
 
 
+def typical_size(residuals: Singles) -> float:
+    """The median absolute residual, from an even sample of them."""
+    return float(np.median(np.abs(residuals[:: 1 + len(residuals) // 2000]))) + EXACT**0.5
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """``row[i] + col[j] + left[i] @ right[j]``. A column with no entries has ``intercept``."""
+    """``row[i] + col[j] + left[i] @ right[j]``. A column with no entries has ``intercept``.
+
+    A Lagrangian method leaves its ``multipliers``, for the next fit of the same entries.
+    """
 
     left: Singles
     right: Singles
     row: Floats
     col: Floats
     intercept: float = 0.0
+    multipliers: Singles | None = None
 
     @classmethod
     def of_effects(cls, row: Floats, col: Floats) -> "Estimate":
@@ -103,13 +112,13 @@ class Problem:
         )
         return Estimate(fit.left, fit.right, *effects), residuals
 
-    def recenter(self, fit: Estimate, last_residuals: Singles) -> Step:
-        """Fit the effects to what the factors leave of the scores.
+    def shrinkage(self, residuals: Singles) -> float:
+        """As a fit becomes exact its effects stop being shrunk, or they would spoil the rank."""
+        return min(1.0, mean_square(residuals) / self.variance / _NEARLY_EXACT)
 
-        As the fit becomes exact the effects stop being shrunk, or they would spoil the rank.
-        """
-        shrinkage = min(1.0, mean_square(last_residuals) / self.variance / _NEARLY_EXACT)
-        return self.center(fit, self.scores, shrinkage)
+    def recenter(self, fit: Estimate, last_residuals: Singles) -> Step:
+        """Fit the effects to what the factors leave of the scores."""
+        return self.center(fit, self.scores, self.shrinkage(last_residuals))
 
     def less_effects(self, fit: Estimate) -> Singles:
         """What the effects leave for the factors to fit."""

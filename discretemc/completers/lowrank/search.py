@@ -1,14 +1,14 @@
 """Iterative factor models, which choose on held-out entries whatever the user leaves open."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import islice
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from discretemc._arrays import Singles
-from discretemc._holdout import hold_out
 from discretemc._params import check_integer, check_number
 from discretemc._runtime import (
     RandomState,
@@ -19,71 +19,46 @@ from discretemc._runtime import (
 )
 from discretemc.completers.lowrank.algebra import leading
 from discretemc.completers.lowrank.model import FactorModel
-from discretemc.completers.lowrank.problem import EXACT, Estimate, Problem, Step, mean_square
+from discretemc.completers.lowrank.problem import (
+    EXACT,
+    Estimate,
+    Problem,
+    Step,
+    mean_square,
+    typical_size,
+)
+from discretemc.completers.lowrank.validation import (
+    CLOSE_ENOUGH,
+    WORTHWHILE,
+    Trial,
+    Validation,
+    best_of,
+)
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
 
+Item = TypeVar("Item")
+
 MOST_RANK = 64
 MOST_ITERATIONS = 2000
-_WORTHWHILE = 1e-3
-_CLOSE_ENOUGH = 1e-4
+_WEAKEST = 1e-6
 _ROUGH_TOL = 4
 _ROUGH_ITERATIONS = 200
 _BYTES_PER_FACTOR = 48
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """A fit to the kept entries, its error on the held-out ones, and how it was made."""
-
-    fit: Estimate
-    error: float
-    rank: int
-    setting: float
-
-
-def best_of(trials: Iterable[Trial], patience: int, slack: float = np.inf) -> Trial:
-    """The best trial before ``patience`` in a row bring little, or one is worse by ``slack``."""
-    trials = iter(trials)
-    best = next(trials)
-    to_beat, idle = best.error, 0
-    while idle < patience and best.error > _CLOSE_ENOUGH and (trial := next(trials, None)):
-        if trial.error < best.error:
-            best = trial
-        if trial.error < to_beat * (1 - _WORTHWHILE):
-            to_beat, idle = trial.error, 0
-        elif trial.error > best.error * (1 + slack):
-            break
-        else:
-            idle += 1
-    return best
-
-
-def until_settled(steps: Iterable[Step], tol: float) -> Iterator[Step]:
+def until_settled(steps: Iterable[Step], tol: float, robust: bool) -> Iterator[Step]:
     """The steps, until two in a row change the residuals by less than ``tol`` of their size."""
     last, n_calm = None, 0
     for fit, residuals in steps:
         yield fit, residuals
         if last is not None:
-            is_calm = mean_square(residuals - last) <= tol**2 * mean_square(residuals) + EXACT
+            size = (4 * typical_size(residuals)) ** 2 if robust else mean_square(residuals)
+            is_calm = mean_square(residuals - last) <= tol**2 * size + EXACT
             n_calm = n_calm + 1 if is_calm else 0
         if n_calm == 2:
             return
         last = residuals
-
-
-class Validation:
-    """Most of the entries as a problem, and the rest to score its fits."""
-
-    def __init__(self, kept: Problem, held: Observations, units: Units, robust: bool) -> None:
-        self.problem, self._held, self._robust = kept, held, robust
-        self._truth = units.standardize(held.values, held.col_codes).astype(np.float32)
-
-    def error(self, fit: Estimate) -> float:
-        if not len(self._truth):
-            return 0.0  # too little data to judge by, so the first and plainest fit stands
-        misses = fit.at(self._held.row_codes, self._held.col_codes) - self._truth
-        return float(np.abs(misses).mean() if self._robust else np.sqrt(np.square(misses).mean()))
 
 
 class IterativeModel(FactorModel):
@@ -104,13 +79,16 @@ class IterativeModel(FactorModel):
     def _problem(self, observations: Observations, seed: int) -> Problem:
         return Problem(observations, self.units_, thread_count(self.n_jobs), seed)
 
-    def _validation(self, observations: Observations, seed: int) -> Validation:
-        share = 0.1 if len(observations) > 5000 else 0.2
-        kept, held = hold_out(observations, seed, share=share, at_most=50_000)
-        return Validation(self._problem(kept, seed), held, self.units_, self.robust)
+    def _validation(self, seed: int) -> Validation:
+        n_threads = thread_count(self.n_jobs)
+        return Validation(self.observations_, self.units_, n_threads, seed, self.robust)
 
-    def _shown(self, steps: Iterable[Step]) -> Iterator[Step]:
+    def _shown(self, steps: Iterable[Item]) -> Iterator[Item]:
         return with_progress(steps, type(self).__name__, self.progress)
+
+    def _last(self, steps: Iterable[Step]) -> Estimate:
+        self.n_iter_, (fit, _) = deque(enumerate(steps, 1), maxlen=1).pop()
+        return fit
 
     def _over_ranks(self, try_rank: Callable[[int, Trial | None], Trial], most: int) -> Trial:
         """The best of ``try_rank(rank, the trial before)`` over the ranks left open."""
@@ -122,10 +100,10 @@ class IterativeModel(FactorModel):
                 yield (trial := try_rank(rank, trial))
 
         if self.exact_rank and self.rank is None:
-            return best_of(with_progress(trials(), type(self).__name__, self.progress), patience=2)
+            return best_of(self._shown(trials()), patience=2)
         return try_rank(most, None)
 
-    def _solve(self, observations: Observations, most: int, seed: int) -> Estimate:
+    def _solve(self, problem: Problem, most: int, seed: int) -> Estimate:
         raise NotImplementedError
 
     def fit_codes(self, observations: Observations) -> None:
@@ -134,14 +112,32 @@ class IterativeModel(FactorModel):
         most = min(most, *observations.shape)
         require_memory(_BYTES_PER_FACTOR * most * sum(observations.shape), f"rank {most}")
         self.units_ = Units.of(observations)
-        self._keep(self._solve(observations, most, seed_from(self.random_state)))
+        seed = seed_from(self.random_state)
+        problem = self._problem(observations, seed)
+        self._conclude(problem, self._solve(problem, most, seed))
 
 
 class StoppedModel(IterativeModel):
     """A method that would go on to fit the noise, and so stops when held-out error does."""
 
     patience: ClassVar[int] = 10
-    max_iter: int | None
+
+    def __init__(
+        self,
+        rank: int | None = None,
+        *,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.rank = rank
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
 
     def _iterate(self, problem: Problem, rank: int) -> Iterator[Step]:
         raise NotImplementedError
@@ -152,12 +148,12 @@ class StoppedModel(IterativeModel):
             if mean_square(residuals) <= self.tol**2:
                 return
 
-    def _solve(self, observations: Observations, most: int, seed: int) -> Estimate:
+    def _solve(self, problem: Problem, most: int, seed: int) -> Estimate:
         rank, n_steps = most, self.max_iter
         if n_steps is not None:
             check_integer("max_iter", n_steps)
         if n_steps is None or (self.exact_rank and self.rank is None):
-            validation = self._validation(observations, seed)
+            validation = self._validation(seed)
 
             def try_rank(rank: int, _: Trial | None) -> Trial:
                 steps = self._steps(validation.problem, rank, self.max_iter or MOST_ITERATIONS)
@@ -169,10 +165,36 @@ class StoppedModel(IterativeModel):
 
             best = self._over_ranks(try_rank, most)
             rank, n_steps = best.rank, self.max_iter or int(best.setting)
-        self.n_iter_ = 0
-        for step in self._steps(self._problem(observations, seed), rank, n_steps):
-            self.n_iter_ += 1
-        return step[0]
+        return self._last(self._steps(problem, rank, n_steps))
+
+
+class ThresholdedModel(StoppedModel):
+    """A method that heads for the least nuclear norm that fits the entries exactly."""
+
+    def __init__(
+        self,
+        rank: int | None = None,
+        *,
+        regularization: float = 1.0,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        super().__init__(
+            rank,
+            max_iter=max_iter,
+            tol=tol,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        self.regularization = regularization
+
+    def fit_codes(self, observations: Observations) -> None:
+        check_number("regularization", self.regularization, strict=True)
+        super().fit_codes(observations)
 
 
 class PenalizedModel(IterativeModel):
@@ -207,7 +229,9 @@ class PenalizedModel(IterativeModel):
 
     def _strongest(self, problem: Problem) -> float:
         """A penalty that leaves little but the row and column effects."""
-        return 4.0
+        pattern = problem.pattern
+        sides = pattern.by_row.counts, pattern.col_counts
+        return 4 * max(np.average(counts, weights=counts) / counts.mean() for counts in sides)
 
     def _spectral_values(self, problem: Problem, residuals: Singles) -> Singles:
         """The sparse matrix whose leading singular vectors start new factors."""
@@ -228,15 +252,13 @@ class PenalizedModel(IterativeModel):
     ) -> Estimate:
         if self.exact_rank and fit.rank < rank:
             fit = self._widened(problem, fit, rank, penalty)
-        self.n_iter_ = 0
         if self.exact_rank and fit.rank == 0:
+            self.n_iter_ = 0
             return fit  # the effects leave nothing to fit
         steps = self._iterate(problem, fit, rank, penalty)
-        steps = until_settled(steps, self.tol * (_ROUGH_TOL if rough else 1))
+        steps = until_settled(steps, self.tol * (_ROUGH_TOL if rough else 1), self.robust)
         n_steps = min(self.max_iter, _ROUGH_ITERATIONS) if rough else self.max_iter
-        for step in self._shown(islice(steps, n_steps)):
-            self.n_iter_ += 1
-        return step[0]
+        return self._last(self._shown(islice(steps, n_steps)))
 
     def _search(self, validation: Validation, most: int) -> Trial:
         problem = validation.problem
@@ -246,15 +268,15 @@ class PenalizedModel(IterativeModel):
             while True:
                 fit = self._minimize(problem, fit, rank, penalty, rough=True)
                 yield Trial(fit, validation.error(fit), rank, penalty)
-                penalty *= self.easing
+                penalty = max(penalty * self.easing, strongest * _WEAKEST)
 
         def try_rank(rank: int, last: Trial | None) -> Trial:
             fit = last.fit if last else problem.baseline
             if self.regularization is not None:
                 return next(path(fit, rank, self.regularization))
-            penalty = min(last.setting / self.easing, strongest) if last else strongest
-            trials = with_progress(path(fit, rank, penalty), type(self).__name__, self.progress)
-            return best_of(trials, patience=1 if last else 3, slack=_WORTHWHILE)
+            penalty = min(last.setting / self.easing**2, strongest) if last else strongest
+            trials = self._shown(path(fit, rank, penalty))
+            return best_of(trials, patience=2 if last else 4, slack=WORTHWHILE)
 
         return self._over_ranks(try_rank, most)
 
@@ -262,24 +284,24 @@ class PenalizedModel(IterativeModel):
         """A start for that penalty, by way of stronger ones, which converge sooner."""
         fit, strongest = problem.baseline, self._strongest(problem)
         stronger = strongest * self.easing
-        while stronger * self.easing > max(penalty, strongest * _CLOSE_ENOUGH):
+        while stronger * self.easing > max(penalty, strongest * CLOSE_ENOUGH):
             fit = self._minimize(problem, fit, rank, stronger, rough=True)
             stronger *= self.easing**3
         return fit
 
-    def _finish(self, problem: Problem, start: Estimate, rank: int, penalty: float) -> Estimate:
-        return self._minimize(problem, start, rank, penalty, rough=False)
-
-    def _solve(self, observations: Observations, most: int, seed: int) -> Estimate:
+    def _solve(self, problem: Problem, most: int, seed: int) -> Estimate:
         check_integer("max_iter", self.max_iter)
         if self.regularization is not None:
             check_number("regularization", self.regularization)
-        problem = self._problem(observations, seed)
-        if self.regularization is None or (self.exact_rank and self.rank is None):
-            best = self._search(self._validation(observations, seed), most)
-            start, rank, penalty = best.fit, best.rank, best.setting
-        else:
-            rank, penalty = most, self.regularization
-            start = self._approach(problem, rank, penalty)
-        self.regularization_ = float(penalty)
-        return self._finish(problem, start, rank, self.regularization_)
+        start, rank, penalty = None, most, self.regularization
+        if penalty is None or (self.exact_rank and self.rank is None):
+            validation = self._validation(seed)
+            best = self._search(validation, most)
+            rank, penalty = best.rank, best.setting
+            if not validation.is_thinned:
+                start = replace(best.fit, multipliers=None)
+            elif self.regularization is None:
+                penalty *= self._strongest(problem) / self._strongest(validation.problem)
+        self.regularization_ = penalty = float(penalty)
+        start = start or self._approach(problem, rank, penalty)
+        return self._minimize(problem, start, rank, penalty, rough=False)
