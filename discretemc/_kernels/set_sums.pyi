@@ -1,0 +1,20 @@
+from discretemc._arrays import Codes, Floats, Offsets
+
+def column_totals(cols: Codes, values: Floats, center: Floats, size: Floats) -> Floats: ...
+def look_up(
+    offsets: Offsets, cols: Codes, values: Floats, cell_rows: Codes, cell_cols: Codes
+) -> Floats: ...
+def accumulate(
+    offsets: Offsets, cols: Codes, values: Floats, cuts: Offsets, places: Offsets, n_threads: int
+) -> Floats: ...
+def coefficients(table: Floats, places: Offsets) -> Floats: ...
+def estimate(
+    coefs: Floats,
+    places: Offsets,
+    offsets: Offsets,
+    cols: Codes,
+    values: Floats,
+    cell_rows: Codes,
+    cell_cols: Codes,
+    n_threads: int,
+) -> Floats: ...

@@ -1,0 +1,125 @@
+"""Estimates at the highest rank whose minors reach each cell."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from discretemc._arrays import Bools, Floats, Integers
+from discretemc.completers.rlmc.columns import Columns
+from discretemc.completers.rlmc.lines import Cells, Lines
+from discretemc.completers.rlmc.sources import (
+    BIAS,
+    ESTIMATE,
+    MINORS,
+    N_TOTALS,
+    NOISE,
+    SCATTER,
+    SQUARE,
+    WEIGHT,
+    Source,
+)
+from discretemc.data.units import Units
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """Estimates in standard units, and how each was reached. The properties need full totals."""
+
+    scores: Floats
+    ranks: Integers
+    is_repeated: Bools
+    totals: Floats
+
+    def _mean(self, total: int) -> Floats:
+        return self.totals[:, total] / np.where(self.ranks > 0, self.totals[:, WEIGHT], np.nan)
+
+    @property
+    def _disagreement(self) -> Floats:
+        return np.maximum(self._mean(SQUARE) - self._mean(ESTIMATE) ** 2, 0)
+
+    @property
+    def n_minors(self) -> Floats:
+        return self.totals[:, MINORS]
+
+    @property
+    def bias(self) -> Floats:
+        return self._mean(BIAS)
+
+    @property
+    def variance(self) -> Floats:
+        """The paper's equation 6, with the variance of p taken from the residuals p - theta q."""
+        spare = np.where(self.n_minors > 1, self.n_minors - 1, np.nan)
+        return (self._disagreement + self._mean(SCATTER)) / spare
+
+    @property
+    def doubt(self) -> Floats:
+        """A guess at the size of each error, up to a factor that held-out cells supply."""
+        return np.sqrt(self._disagreement + self._mean(NOISE))
+
+
+@dataclass(frozen=True, eq=False)
+class Ladder:
+    """The minors of ranks 1, 2..., and the weight that each needs before it is believed."""
+
+    columns: Columns
+    units: Units
+    is_centered: bool
+    sources: list[Source]
+    floors: list[float]
+
+    def try_source(
+        self, source: Source, queries: Lines, cells: Cells, detailed: bool, n_threads: int
+    ) -> tuple[Floats, Floats]:
+        """Each cell's estimate, NaN if no minor reaches it, and its totals."""
+        totals = source.totals(queries, cells, detailed, n_threads)
+        with np.errstate(all="ignore"):
+            scores = totals[:, ESTIMATE] / totals[:, WEIGHT]
+        if self.is_centered:
+            is_own = ~np.isnan(cells.own)
+            scores[is_own] -= self.columns.pull(cells[is_own], self.units)
+        return scores, totals
+
+    def answer(
+        self,
+        queries: Lines,
+        cells: Cells,
+        detailed: bool,
+        n_threads: int,
+        opened: Callable[[], Source | None] = lambda: None,
+    ) -> Answers:
+        """``opened`` gives the minors after the repeat loop, and is called only if need be."""
+        n = len(cells)
+        answers = Answers(
+            np.empty(n), np.zeros(n, int), np.zeros(n, bool), np.zeros((n * detailed, N_TOTALS))
+        )
+        room = np.minimum(queries.counts[cells.rows], self.columns.counts[cells.cols])
+
+        def settle(source: Source, floor: float, which: Integers) -> Integers:
+            scores, totals = self.try_source(source, queries, cells[which], detailed, n_threads)
+            is_reached = (totals[:, WEIGHT] > floor) & np.isfinite(scores)
+            reached = which[is_reached]
+            answers.scores[reached], answers.ranks[reached] = scores[is_reached], source.rank
+            if detailed:
+                answers.totals[reached] = totals[is_reached]
+            room[reached] = 0
+            return which[~is_reached]
+
+        for source, floor in reversed(list(zip(self.sources, self.floors, strict=True))):
+            left = np.flatnonzero(room >= source.rank)
+            if len(left):
+                left = settle(source, floor, left)
+            if source is self.sources[-1] and floor == 0:
+                left = left[np.isnan(cells.own[left])]  # the loop has seen any other's own value
+                if len(left) and (later := opened()):
+                    settle(later, 0, left)
+                    answers.is_repeated[left] = answers.ranks[left] > 0
+        if len(left := np.flatnonzero(answers.ranks == 0)):
+            answers.scores[left] = self.columns.baseline(queries, cells[left], self.units)
+        return answers
+
+    def errors(self, scores: Floats, cells: Cells) -> Floats:
+        """The errors of held-out cells, in their columns' standard deviations."""
+        cols = cells.cols
+        estimates = self.columns.clip(self.units.restore(scores, cols), cols)
+        return (estimates - self.units.restore(cells.own, cols)) / self.columns.spread[cols]

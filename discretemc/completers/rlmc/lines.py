@@ -1,0 +1,125 @@
+"""Entries row by row, as the kernels read them, and cells to estimate."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from discretemc._arrays import Bools, Codes, Floats, Integers, Offsets
+from discretemc._kernels import indexing, set_sums
+from discretemc.data.observations import Observations
+from discretemc.shards import Shard
+
+
+def order_of(codes: Codes, n_groups: int) -> Integers:
+    """A stable sort whose cost does not grow with ``n_groups`` when the codes are few."""
+    if 16 * len(codes) < n_groups:
+        return np.argsort(codes, kind="stable")
+    return indexing.group(codes, n_groups)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Line ``i`` has the entries from ``offsets[i]`` to ``offsets[i + 1]``, in rising columns."""
+
+    offsets: Offsets
+    cols: Codes
+    values: Floats
+    n_cols: int
+    codes: Integers  # each line's row in the whole matrix
+
+    @classmethod
+    def of_entries(
+        cls, rows: Codes, cols: Codes, values: Floats, codes: Integers, n_cols: int
+    ) -> "Lines":
+        follows = (rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (cols[1:] > cols[:-1]))
+        if not follows.all():
+            order = order_of(cols, n_cols)
+            order = order[order_of(rows[order], len(codes))]
+            cols, values = cols[order], values[order]
+        offsets = np.append(0, np.cumsum(indexing.count(rows, len(codes))))
+        return cls(offsets, cols, values, n_cols, codes)
+
+    @classmethod
+    def of(cls, observations: Observations) -> "Lines":
+        return cls.of_shard(Shard(observations, slice(0, observations.shape[0])))
+
+    @classmethod
+    def of_shard(cls, shard: Shard) -> "Lines":
+        """The shard's rows, and then an empty line that stands for any unknown row."""
+        seen, span = shard.observations, shard.span
+        rows = seen.row_codes - np.int32(span.start) if span.start else seen.row_codes
+        codes = np.arange(span.start, span.stop + 1, dtype=np.int32)
+        return cls.of_entries(rows, seen.col_codes, seen.values, codes, seen.shape[1])
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def counts(self) -> Offsets:
+        return np.diff(self.offsets)
+
+    @property
+    def rows(self) -> Codes:
+        """The line of each entry."""
+        return np.arange(len(self), dtype=np.int32).repeat(self.counts)
+
+    @cached_property
+    def n_pairs(self) -> float:
+        """The number of pairs of entries in one line, which is what a pass at rank 1 costs."""
+        return float(np.square(self.counts, dtype=float).sum())
+
+    @cached_property
+    def transposed(self) -> "Lines":
+        offsets, order = indexing.group(self.cols, self.n_cols)
+        return Lines(
+            offsets, self.rows[order], self.values[order], len(self), np.arange(self.n_cols)
+        )
+
+    def take(self, lines: Integers) -> "Lines":
+        counts = self.counts[lines]
+        offsets = np.append(0, np.cumsum(counts))
+        entries = np.arange(offsets[-1]) + (self.offsets[lines] - offsets[:-1]).repeat(counts)
+        return Lines(
+            offsets, self.cols[entries], self.values[entries], self.n_cols, self.codes[lines]
+        )
+
+    def with_values(self, values: Floats) -> "Lines":
+        return replace(self, values=values)
+
+    def cells(self, rows: Codes, cols: Codes) -> "Cells":
+        return Cells(rows, cols, set_sums.look_up(self.offsets, self.cols, self.values, rows, cols))
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Cells in some ``Lines``. ``own`` is the value of one that the sums hold, and else NaN."""
+
+    rows: Codes
+    cols: Codes
+    own: Floats
+
+    @classmethod
+    def gaps(cls, rows: Codes, cols: Codes) -> "Cells":
+        return cls(rows, cols, np.full(len(rows), np.nan))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Integers | Bools | slice) -> "Cells":
+        return Cells(self.rows[chosen], self.cols[chosen], self.own[chosen])
+
+    @property
+    def transposed(self) -> "Cells":
+        return Cells(self.cols, self.rows, self.own)
+
+
+def lottery(seed: int, *keys: Integers) -> Floats:
+    """A number from 0 to 1 for each tuple of keys, whichever shard draws it."""
+    state = np.full(len(keys[0]), seed, np.uint64)
+    for key in keys:
+        state += key.astype(np.uint64)
+        for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
+            state *= np.uint64(multiplier)
+            state ^= state >> np.uint64(32)
+    return state / 2.0**64

@@ -1,0 +1,218 @@
+"""The estimator."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from discretemc._arrays import Codes, Floats
+from discretemc._params import check_integer, check_number
+from discretemc._runtime import RandomState, seed_from, thread_count
+from discretemc.base import OnlineCompleter
+from discretemc.completers.rlmc import held_out
+from discretemc.completers.rlmc.columns import Columns, standardized
+from discretemc.completers.rlmc.ladder import Answers
+from discretemc.completers.rlmc.lines import Cells, Lines
+from discretemc.completers.rlmc.sources import MAX_RANK, Budget
+from discretemc.completers.rlmc.state import Engine, State, check_cluster_limits
+from discretemc.data.labels import UNKNOWN
+from discretemc.data.observations import Observations
+from discretemc.shards import Entries, LocalEntries, LocalShards
+
+# Keyed by the immutable state, which every fit and update replaces, so it cannot go stale.
+_ENGINES: WeakKeyDictionary[State, Engine] = WeakKeyDictionary()
+_CELLS_AT_ONCE = 2**18
+
+
+class RLMC(OnlineCompleter):
+    """Robust local matrix completion: least squares over the minors through each cell.
+
+    The method of Sabetsarvestani, Kiraly and Rodrigues (2018), summed over every minor in closed
+    form. It suits tall tables of measurements. A cell that no minor reaches gets a lower rank;
+    ``explain`` shows which did. An observed cell is estimated without its own value.
+
+    Parameters
+    ----------
+    rank : int, optional
+        At most 32. By default it is chosen on held-out cells, along with how much evidence a
+        cell needs at each rank.
+    center : bool, optional
+        Whether to subtract each column's mean first. By default this is chosen with the rank; if
+        the rank is given it is not done, since it could raise the rank of the table by one.
+    max_sets : int, optional
+        At rank 2 and above, the most sets of columns to use for a cell; if it has more, they are
+        sampled. By default a narrow table uses them all, and any other 64.
+    n_minors : int, optional
+        The paper's form: sample this many single minors for each cell.
+    max_iter : int
+        The most rounds in which filled cells open minors for others. 1 uses observed cells only.
+    random_state : int or Generator, optional
+    n_jobs : int, optional
+        Threads; by default all cores. The result does not depend on it.
+    progress : bool
+        Whether a long choice of rank shows a progress bar.
+
+    Attributes
+    ----------
+    rank_ : int
+        The highest rank in use: never more than the table allows.
+    center_ : bool
+    """
+
+    handles_unknown = True
+
+    state_: State
+
+    def __init__(
+        self,
+        rank: int | None = None,
+        *,
+        center: bool | None = None,
+        max_sets: int | None = None,
+        n_minors: int | None = None,
+        max_iter: int = 20,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.rank = rank
+        self.center = center
+        self.max_sets = max_sets
+        self.n_minors = n_minors
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    @property
+    def rank_(self) -> int:
+        self.fitted_observations()
+        return len(self.state_.floors)
+
+    @property
+    def center_(self) -> bool:
+        self.fitted_observations()
+        return self.state_.is_centered
+
+    def _checked_budget(self) -> Budget:
+        if self.rank is not None and check_integer("rank", self.rank) > MAX_RANK:
+            raise ValueError(f"rank must be at most {MAX_RANK}, not {self.rank}")
+        if self.center not in (None, True, False):
+            raise ValueError(f"center must be True, False or None, not {self.center!r}")
+        thread_count(self.n_jobs)
+        max_sets, n_minors = (
+            None if getattr(self, name) is None else check_integer(name, getattr(self, name))
+            for name in ("max_sets", "n_minors")
+        )
+        max_iter = check_integer("max_iter", self.max_iter)
+        return Budget(seed_from(self.random_state), max_sets, n_minors, max_iter)
+
+    def fit_codes(self, observations: Observations) -> None:
+        self.fit_entries(LocalEntries(observations))
+
+    def fit_entries(self, entries: Entries) -> None:
+        """Fit on entries that may be spread over a cluster, by adding up their shards' sums."""
+        self._fit(entries, self._checked_budget())
+
+    def _fit(self, entries: Entries, budget: Budget) -> None:
+        lengths = np.bincount(entries.row_counts)
+        n_cols, is_local = len(entries.col_counts), isinstance(entries, LocalEntries)
+        highest = min(self.rank or 1, len(lengths) - 1, n_cols - 1, entries.col_counts.max())
+        if not is_local:
+            check_cluster_limits(highest, n_cols, lengths, budget)
+        columns = Columns.of(entries)
+        shards = entries.split("row").prepare(Lines.of_shard)
+        if self.rank is None and highest:
+            center, floors = held_out.choose(
+                shards, columns, self.center, budget, self.n_jobs, self.progress
+            )
+        else:
+            center, floors = self.center, [0.0] * highest
+        units = columns.units(bool(center))
+        shards = shards.prepare(standardized, units)
+        state = State(columns, units, bool(center), budget, floors, [], int(columns.counts.sum()))
+        self.state_ = state.summed(shards, self.n_jobs)
+        if not is_local:
+            self.state_ = self.state_.self_contained(shards, self.n_jobs)
+        elif isinstance(shards, LocalShards):
+            _ENGINES[self.state_] = Engine.of(self.state_, shards.held)
+
+    def update_codes(self, previous: Observations, added: Observations) -> None:
+        seen, state = self.observations_, self.state_
+        if not len(previous):
+            raise ValueError("this model was fitted on a cluster and has no entries to add to")
+        has_outgrown_choice = self.rank is None and len(seen) >= 2 * state.n_entries_at_fit
+        if has_outgrown_choice or self.rank_ < (self.rank or 1):
+            self._fit(LocalEntries(seen), state.budget)
+        else:
+            self.state_ = state.updated(previous, added, seen, self.n_jobs)
+
+    @property
+    def _engine(self) -> Engine:
+        state, seen = self.state_, self.observations_
+        if state not in _ENGINES:
+            lines = standardized(Lines.of(seen), state.units) if len(seen) else None
+            _ENGINES[state] = Engine.of(state, lines)
+        return _ENGINES[state]
+
+    def keep_in_range(self, estimates: Floats, cols: Codes) -> Floats:
+        return self.state_.columns.clip(estimates, cols)
+
+    def _answer(self, rows: Codes, cols: Codes, detailed: bool) -> tuple[Cells, Answers]:
+        lines = self._engine.own_rows()
+        rows = np.where(rows == UNKNOWN, np.int32(len(lines) - 1), rows)
+        cells = lines.cells(rows, cols)
+        return cells, self._engine.answer(lines, cells, detailed, self.n_jobs)
+
+    def estimate_codes(self, rows: Codes, cols: Codes) -> Floats:
+        estimates = np.empty(len(rows))
+        for start in range(0, len(rows), _CELLS_AT_ONCE):
+            part = slice(start, start + _CELLS_AT_ONCE)
+            scores = self._answer(rows[part], cols[part], False)[1].scores
+            estimates[part] = self.state_.units.restore(scores, cols[part])
+        return estimates
+
+    def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
+        units = self.state_.units
+        queries = standardized(Lines.of(known), units)
+        answers = self._engine.answer(queries, Cells.gaps(rows, cols), False, self.n_jobs)
+        return units.restore(answers.scores, cols)
+
+    def predict_interval(
+        self, rows: Any, cols: Any, coverage: float = 0.9
+    ) -> tuple[Floats, Floats]:
+        """``low, high``: intervals that held that share of the values of held-out cells."""
+        coverage = check_number("coverage", coverage, 0, 1, strict=True)
+        cells, answers = self._answer(*self.fitted_observations().encode(rows, cols), True)
+        engine, cols = self._engine, cells.cols
+        half = engine.calibration(self.n_jobs).half_widths(answers, cells, engine.ladder, coverage)
+        middle = self.keep_in_range(self.state_.units.restore(answers.scores, cols), cols)
+        return self.keep_in_range(middle - half, cols), self.keep_in_range(middle + half, cols)
+
+    def explain(self, rows: Any, cols: Any) -> pd.DataFrame:
+        """How each cell was estimated.
+
+        Returns
+        -------
+        DataFrame
+            One line a cell. ``estimate`` is as from ``predict``. ``rank`` is below ``rank_`` if
+            the cell fell back, and 0 if no minor reached it. ``repeated`` says that its minors
+            hold filled cells. ``n_minors`` counts them. ``bias`` and ``variance`` are the
+            paper's, and NaN with too few minors. That variance treats minors as independent, so
+            it is far too small for an error bar: use ``predict_interval``.
+        """
+        cells, answers = self._answer(*self.fitted_observations().encode(rows, cols), True)
+        units, cols = self.state_.units, cells.cols
+        with np.errstate(over="ignore"):
+            variance = answers.variance * units.spread[cols] * units.spread[cols]
+        return pd.DataFrame(
+            {
+                "estimate": self.keep_in_range(units.restore(answers.scores, cols), cols),
+                "rank": answers.ranks,
+                "repeated": answers.is_repeated,
+                "n_minors": answers.n_minors,
+                "bias": answers.bias * units.spread[cols],
+                "variance": variance,
+            }
+        )

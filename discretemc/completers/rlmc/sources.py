@@ -1,0 +1,207 @@
+"""Where the minors of one rank come from: stored sums if there is room, or else the entries."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from math import comb
+
+import numpy as np
+from scipy.special import binom
+
+from discretemc._arrays import Floats, Integers, Offsets
+from discretemc._kernels import minors, set_sums
+from discretemc._records import record
+from discretemc._runtime import thread_count
+from discretemc.completers.rlmc.lines import Cells, Lines, order_of
+from discretemc.shards import LocalShards, Shards
+
+MAX_RANK = 32
+DEFAULT_SETS = 64
+MOST_STORED_SETS = 2**17
+MOST_CLUSTER_PAIRS = 2**21
+MOST_SETS_PER_ENTRY = 1024
+_INSTANT_WORK = 2**22
+_SETS_PER_SPAN = 2**21
+_CELLS_PER_CALL = 2**16
+
+# The columns of an array of totals, as in the kernel. Without details there are only two.
+WEIGHT, ESTIMATE, SQUARE, SCATTER, BIAS, NOISE, MINORS = range(7)
+N_TOTALS = 7
+
+
+@record("rlmc.budget")
+@dataclass(frozen=True)
+class Budget:
+    """The settings that say which minors are used."""
+
+    seed: int
+    max_sets: int | None
+    n_minors: int | None
+    max_iter: int
+
+    def stores(self, rank: int, n_cols: int, lengths: Offsets, is_local: bool) -> bool:
+        """Whether to keep every set's sums, when ``lengths[n]`` rows have ``n`` entries."""
+        n_sets = comb(n_cols, rank + 1)
+        if self.n_minors or not n_sets:
+            return False
+        if rank > 1 and self.max_sets and comb(len(lengths) - 1, rank) > self.max_sets:
+            return False
+        if not is_local:
+            return n_sets <= (MOST_CLUSTER_PAIRS if rank == 1 else MOST_STORED_SETS)
+        sizes = np.arange(len(lengths))
+        work = lengths @ binom(sizes, rank + 1)
+        affordable = max(MOST_SETS_PER_ENTRY * (lengths @ sizes), _INSTANT_WORK)
+        return n_sets <= MOST_STORED_SETS and bool(work <= affordable)
+
+
+def places(rank: int, n_cols: int) -> Offsets:
+    """Binomial coefficients, whose sum over a set's columns is its line in a table."""
+    table = np.zeros((rank + 1, n_cols), np.int64)
+    table[0] = np.arange(n_cols)
+    for a in range(1, rank + 1):
+        table[a, 1:] = np.cumsum(table[a - 1, :-1])
+    return table
+
+
+def add_up(lines: Lines, rank: int, n_jobs: int | None) -> Floats:
+    """The sums of every set. The spans depend on the data alone, so threads change no bit."""
+    n_threads, where = thread_count(n_jobs), places(rank, lines.n_cols)
+    table = np.zeros((comb(lines.n_cols, rank + 1), 1 + comb(rank + 2, 2)))
+    sets_in_row = binom(np.arange(lines.counts.max(initial=0) + 1), rank + 1)
+    work = np.cumsum(sets_in_row[lines.counts]) // max(_SETS_PER_SPAN, 16 * len(table))
+    cuts = np.flatnonzero(np.diff(work, prepend=-1, append=-1))
+    for first in range(0, len(cuts) - 1, n_threads):
+        spans = cuts[first : first + n_threads + 1]
+        for part in set_sums.accumulate(
+            lines.offsets, lines.cols, lines.values, spans, where, len(spans) - 1
+        ):
+            table += part
+    return table
+
+
+def rescaled(table: Floats, rank: int, factors: Floats) -> Floats:
+    """The sums if each column were multiplied by its factor. There may be more columns now."""
+    where = places(rank, len(factors))
+    rest, members = np.arange(len(table)), np.empty((len(table), rank + 1))
+    for a in range(rank, -1, -1):
+        col = np.searchsorted(where[a], rest, side="right") - 1
+        members[:, a], rest = factors[col], rest - where[a, col]
+    first, second = np.tril_indices(rank + 1)
+    grown = np.zeros((comb(len(factors), rank + 1), table.shape[1]))
+    grown[: len(table)] = table
+    grown[: len(table), 1:] *= members[:, first] * members[:, second]
+    return grown
+
+
+def _in_batches(
+    compute: Callable[[Cells], Floats], cells: Cells, order: Integers, width: int
+) -> Floats:
+    """Bounded calls on the cells in that order, so that Ctrl-C is heard."""
+    totals = np.empty((len(cells), width))
+    for start in range(0, len(cells), _CELLS_PER_CALL):
+        batch = order[start : start + _CELLS_PER_CALL]
+        totals[batch] = compute(cells[batch])
+    return totals
+
+
+@dataclass(frozen=True, eq=False)
+class StoredSums:
+    rank: int
+    n_cols: int
+    table: Floats
+
+    def __reduce__(self) -> tuple[type, tuple[int, int, Floats]]:
+        return StoredSums, (self.rank, self.n_cols, self.table)  # workers need no cached arrays
+
+    @cached_property
+    def _places(self) -> Offsets:
+        return places(self.rank, self.n_cols)
+
+    @cached_property
+    def _coefficients(self) -> Floats:
+        return set_sums.coefficients(self.table, self._places)
+
+    def totals(self, queries: Lines, cells: Cells, detailed: bool, n_threads: int) -> Floats:
+        def examine(cells: Cells) -> Floats:
+            return _in_batches(
+                lambda batch: minors.from_table(
+                    self.table, self._places, queries, batch, n_threads
+                ),
+                cells,
+                order_of(cells.cols, self.n_cols),
+                N_TOTALS,
+            )
+
+        def estimate(batch: Cells) -> Floats:
+            row_arrays = queries.offsets, queries.cols, queries.values
+            return set_sums.estimate(
+                self._coefficients, self._places, *row_arrays, batch.rows, batch.cols, n_threads
+            )
+
+        if detailed:
+            return examine(cells)
+        totals = _in_batches(estimate, cells, order_of(cells.rows, len(queries)), 2)
+        if (is_own := ~np.isnan(cells.own)).any():
+            totals[is_own] = examine(cells[is_own])[:, :2]
+        return totals
+
+
+@dataclass(frozen=True, eq=False)
+class LocalSearch:
+    """Computes the sums of just those sets that the cells in hand use."""
+
+    rank: int
+    lines: Lines
+    seed: int
+    max_sets: int
+    n_minors: int
+
+    @classmethod
+    def of(cls, rank: int, lines: Lines, budget: Budget) -> "LocalSearch":
+        return cls(rank, lines, budget.seed, budget.max_sets or DEFAULT_SETS, budget.n_minors or 0)
+
+    @property
+    def _is_wide(self) -> bool:
+        """A minor is the same on its side, so a wide table is searched for sets of rows."""
+        advantage = 1 if self.rank == 1 else 4
+        return self.lines.n_pairs > advantage * self.lines.transposed.n_pairs
+
+    def totals(self, queries: Lines, cells: Cells, detailed: bool, n_threads: int) -> Floats:
+        if self._is_wide:
+            lines, targets, skip_target = self.lines.transposed, queries, queries is self.lines
+            # A new row's entry in the cell itself is now among the rows of the sums.
+            queries, cells = lines, queries.cells(cells.rows, cells.cols).transposed
+        else:
+            lines, targets, skip_target = self.lines, self.lines.transposed, True
+        return _in_batches(
+            lambda batch: minors.from_lines(
+                lines, targets, queries, batch, self, skip_target, detailed, n_threads
+            ),
+            cells,
+            order_of(cells.cols, len(targets)),
+            N_TOTALS if detailed else 2,
+        )
+
+
+Source = StoredSums | LocalSearch
+
+
+def _lengths(lines: Lines) -> Offsets:
+    return np.bincount(lines.counts)
+
+
+def row_lengths(shards: Shards[Lines]) -> Offsets:
+    """How many rows have 0, 1, 2... entries."""
+    parts = shards.map(_lengths)
+    longest = max(map(len, parts))
+    return reduce(np.add, [np.append(p, np.zeros(longest - len(p), np.int64)) for p in parts])
+
+
+def gather(
+    shards: Shards[Lines], rank: int, n_cols: int, budget: Budget, n_jobs: int | None
+) -> Source | None:
+    """The minors of one rank in these rows; None if a cluster cannot store their sums."""
+    is_local = isinstance(shards, LocalShards)
+    if budget.stores(rank, n_cols, row_lengths(shards), is_local):
+        return StoredSums(rank, n_cols, reduce(np.add, shards.map(add_up, rank, n_jobs)))
+    return LocalSearch.of(rank, shards.held, budget) if isinstance(shards, LocalShards) else None

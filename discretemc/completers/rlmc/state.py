@@ -1,0 +1,174 @@
+"""What a fit leaves behind, and what is derived from it on demand."""
+
+from dataclasses import dataclass, field, replace
+from math import comb
+
+import numpy as np
+
+from discretemc._arrays import Floats, Offsets
+from discretemc._records import record
+from discretemc._runtime import thread_count
+from discretemc.completers.rlmc.columns import Columns, standardized
+from discretemc.completers.rlmc.held_out import Calibration
+from discretemc.completers.rlmc.ladder import Answers, Ladder
+from discretemc.completers.rlmc.lines import Cells, Lines
+from discretemc.completers.rlmc.repeats import repeat
+from discretemc.completers.rlmc.sources import (
+    MOST_CLUSTER_PAIRS,
+    MOST_STORED_SETS,
+    Budget,
+    LocalSearch,
+    Source,
+    StoredSums,
+    add_up,
+    gather,
+    rescaled,
+)
+from discretemc.data.observations import Observations
+from discretemc.data.units import Units
+from discretemc.shards import LocalEntries, LocalShards, Shards
+
+_STALE_CENTER = 0.05  # standard deviations
+
+
+def check_cluster_limits(rank: int, n_cols: int, lengths: Offsets, budget: Budget) -> None:
+    if budget.n_minors:
+        raise ValueError("n_minors samples from the entries, so it cannot be used on a cluster")
+    for lower in range(1, min(rank, n_cols - 1) + 1):
+        if not budget.stores(lower, n_cols, lengths, is_local=False):
+            limit = MOST_CLUSTER_PAIRS if lower == 1 else MOST_STORED_SETS
+            raise ValueError(
+                f"on a cluster, rank {lower} needs the sums of all {comb(n_cols, lower + 1):,} "
+                f"sets of {lower + 1} columns; the limit is {limit:,}, and max_sets must be unset"
+            )
+
+
+@record("rlmc.state")
+@dataclass(frozen=True, eq=False)
+class State:
+    """``sums`` and ``floors`` have an item for each rank from 1. Sums too large to keep are None.
+
+    The last two fields need the entries, so only a fit on a cluster computes them in advance.
+    """
+
+    columns: Columns
+    units: Units
+    is_centered: bool
+    budget: Budget
+    floors: list[float]
+    sums: list[Floats | None]
+    n_entries_at_fit: int
+    sums_after_repeats: Floats | None = None
+    calibration: Calibration | None = None
+
+    def ladder(self, lines: Lines | None) -> Ladder:
+        n_cols = len(self.columns.counts) - 1
+        sources: list[Source] = []
+        for rank, table in enumerate(self.sums, 1):
+            if table is not None:
+                sources.append(StoredSums(rank, n_cols, table))
+            elif lines is not None:
+                sources.append(LocalSearch.of(rank, lines, self.budget))
+        return Ladder(self.columns, self.units, self.is_centered, sources, self.floors)
+
+    def summed(self, shards: Shards[Lines], n_jobs: int | None) -> "State":
+        """With the sums of these standardized rows."""
+        n_cols, ranks = len(self.columns.counts) - 1, range(1, len(self.floors) + 1)
+        sources = (gather(shards, rank, n_cols, self.budget, n_jobs) for rank in ranks)
+        return replace(self, sums=[s.table if isinstance(s, StoredSums) else None for s in sources])
+
+    def self_contained(self, shards: Shards[Lines], n_jobs: int | None) -> "State":
+        """With all that must be known before the entries are left behind."""
+        ladder, opened = self.ladder(None), None
+        if self.floors and self.floors[-1] == 0:
+            counts = self.columns.counts[:-1]
+            opened = repeat(shards, ladder.sources[-1], counts, self.budget, n_jobs)
+        return replace(
+            self,
+            sums_after_repeats=opened.table if isinstance(opened, StoredSums) else None,
+            calibration=Calibration.of(shards, ladder, self.budget.seed, n_jobs),
+        )
+
+    def updated(
+        self, previous: Observations, added: Observations, seen: Observations, n_jobs: int | None
+    ) -> "State":
+        """With the same ranks, and with sums in which only the rows of ``added`` are redone."""
+        columns = Columns.of(LocalEntries(seen))
+        state = replace(self, columns=columns, units=columns.units(self.is_centered))
+        if all(table is None for table in self.sums):
+            return state
+        n_old, n_cols = previous.shape[1], seen.shape[1]
+        center = np.concatenate([self.units.center[:-1], state.units.center[n_old:]])
+        lengths = np.bincount(seen.row_counts)
+        if (
+            len(previous) + len(added) > len(seen)  # subtracting a wild value would leave rounding
+            or (np.abs(center - state.units.center) > _STALE_CENTER * columns.spread).any()
+            or any(
+                self.budget.stores(rank, n_cols, lengths, True) == (table is None)
+                for rank, table in enumerate(self.sums, 1)
+            )
+        ):
+            return state.summed(_alone(standardized(Lines.of(seen), state.units)), n_jobs)
+
+        units, is_touched = Units(center, state.units.spread), added.row_counts > 0
+        before, after = (
+            standardized(Lines.of(part.take(is_touched[part.row_codes])), units)
+            for part in (seen.take(slice(len(previous))), seen)
+        )
+        factors = np.ones(n_cols)
+        is_old = np.flatnonzero(previous.col_counts)
+        factors[is_old] = self.units.spread[is_old] / units.spread[is_old]
+        sums = [
+            None
+            if table is None
+            else rescaled(table, rank, factors)
+            + (add_up(after, rank, n_jobs) - add_up(before, rank, n_jobs))
+            for rank, table in enumerate(self.sums, 1)
+        ]
+        return replace(state, units=units, sums=sums)
+
+
+def _alone(lines: Lines) -> LocalShards[Lines]:
+    return LocalShards(lines, [slice(0, len(lines))])
+
+
+@dataclass(eq=False)
+class Engine:
+    """Answers from one ``State``, which it does not hold, so that it can be cached under it."""
+
+    ladder: Ladder
+    budget: Budget
+    lines: Lines | None
+    _calibration: Calibration | None
+    _opened: list[Source | None] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, state: State, lines: Lines | None) -> "Engine":
+        engine = cls(state.ladder(lines), state.budget, lines, state.calibration)
+        if (table := state.sums_after_repeats) is not None:
+            engine._opened = [StoredSums(len(state.sums), len(state.columns.counts) - 1, table)]
+        return engine
+
+    def own_rows(self) -> Lines:
+        if self.lines is None:
+            raise ValueError(
+                "this model was fitted on a cluster and holds the sums but not the entries; "
+                "give the entries of the rows that you ask about to predict_new_rows"
+            )
+        return self.lines
+
+    def opened(self, n_jobs: int | None) -> Source | None:
+        if not self._opened and self.lines is not None:
+            top, counts = self.ladder.sources[-1], self.ladder.columns.counts[:-1]
+            self._opened = [repeat(_alone(self.lines), top, counts, self.budget, n_jobs)]
+        return self._opened[0] if self._opened else None
+
+    def calibration(self, n_jobs: int | None) -> Calibration:
+        if self._calibration is None:
+            shards = _alone(self.own_rows())
+            self._calibration = Calibration.of(shards, self.ladder, self.budget.seed, n_jobs)
+        return self._calibration
+
+    def answer(self, queries: Lines, cells: Cells, detailed: bool, n_jobs: int | None) -> Answers:
+        n_threads = thread_count(n_jobs)
+        return self.ladder.answer(queries, cells, detailed, n_threads, lambda: self.opened(n_jobs))
