@@ -1,5 +1,6 @@
 """Names for the array types that pass between layers, and helpers to make them."""
 
+import math
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ Reals = NDArray[np.floating[Any]]
 Codes = NDArray[np.int32]
 Offsets = NDArray[np.int64]
 Integers = NDArray[np.integer[Any]]
+Words = NDArray[np.uint32]
 Bools = NDArray[np.bool_]
 
 Array = TypeVar("Array", bound=NDArray[Any])
@@ -26,7 +28,7 @@ def frozen(array: Array) -> Array:
 
 def aligned_zeros(*shape: int) -> Singles:
     """Float32 zeros that start on a cache line."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     buffer = np.zeros(size + CACHE_LINE // 4, np.float32)
     start = -buffer.ctypes.data % CACHE_LINE // 4
     return buffer[start : start + size].reshape(shape)

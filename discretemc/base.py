@@ -104,22 +104,26 @@ class BaseCompleter(BaseEstimator):
         do, if the method has such factors. They make ``recommend`` much faster."""
         return None
 
+    def keep_in_range(self, estimates: Floats, cols: Codes) -> Floats:
+        """The estimates, held between the lowest and highest level of their columns."""
+        return self.observations_.scales.clip(estimates, cols)
+
     def estimate_any(self, rows: Codes, cols: Codes) -> Floats:
         """``estimate_codes`` for any codes, -1 included, kept within each column's scale."""
         seen = self.observations_
         if not len(rows):
             return np.empty(0)
         if self.handles_unknown:
-            return seen.scales.clip(self.estimate_codes(rows, cols), cols)
+            return self.keep_in_range(self.estimate_codes(rows, cols), cols)
         placed = (rows != UNKNOWN) & (cols != UNKNOWN)
         placed &= (seen.row_counts[rows] > 0) & (seen.col_counts[cols] > 0)
         if placed.all():
-            return seen.scales.clip(self.estimate_codes(rows, cols), cols)
+            return self.keep_in_range(self.estimate_codes(rows, cols), cols)
         estimates = np.empty(len(rows))
         estimates[~placed] = effects_of(seen).estimate(rows[~placed], cols[~placed])
         if placed.any():
             estimates[placed] = self.estimate_codes(rows[placed], cols[placed])
-        return seen.scales.clip(estimates, cols)
+        return self.keep_in_range(estimates, cols)
 
     def predict_continuous(self, rows: Any, cols: Any) -> Floats:
         """A real-valued estimate of each cell, on the data's own scale."""
@@ -133,8 +137,33 @@ class BaseCompleter(BaseEstimator):
         return self.observations_.scales.name(self.level_codes(row_codes, col_codes), col_codes)
 
 
-class OnlineCompleter(BaseCompleter):
-    """A completer that takes in more entries, and answers for new rows, with no refit."""
+class FoldInCompleter(BaseCompleter):
+    """A completer that answers for new rows with no refit."""
+
+    def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
+        """Estimates for cells of new rows, each from its own row's entries in ``known`` alone.
+
+        ``known`` has the model's columns and scales, but rows of its own, some perhaps empty.
+        Its values need not be levels. The model must not change. A column code may be -1.
+        """
+        raise NotImplementedError
+
+    def predict_new_rows(self, observations: Any, rows: Any, cols: Any) -> Floats:
+        """Real-valued estimates for cells of rows that the fit never saw, from their entries.
+
+        The model does not change, and no row's answer depends on the other rows given.
+        """
+        seen = self.fitted_observations()
+        known = as_observations(observations).on_columns_of(seen)
+        row_codes, col_codes = known.encode(rows, cols)
+        row_codes = np.where(row_codes == UNKNOWN, np.int32(known.shape[0]), row_codes)
+        with single_threaded_blas():
+            estimates = self.estimate_new_row_codes(known.with_empty_row(), row_codes, col_codes)
+        return self.keep_in_range(estimates, col_codes)
+
+
+class OnlineCompleter(FoldInCompleter):
+    """A completer that also takes in more entries with no refit."""
 
     def update_codes(self, previous: Observations, added: Observations) -> None:
         """Learn from ``added``. ``observations_`` is already ``previous`` plus those entries.
@@ -142,14 +171,6 @@ class OnlineCompleter(BaseCompleter):
         Codes are unchanged, but there may be more rows, columns and levels, and an added entry
         may replace an earlier value. Rebind fitted arrays and do not write into them: they are
         shared with the model as it was, which must survive a failure.
-        """
-        raise NotImplementedError
-
-    def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
-        """Estimates for cells of new rows, each from its own row's entries in ``known`` alone.
-
-        ``known`` has the model's columns and scales, but rows of its own, some perhaps empty.
-        Its values need not be levels. The model must not change. A column code may be -1.
         """
         raise NotImplementedError
 
@@ -172,16 +193,3 @@ class OnlineCompleter(BaseCompleter):
         with self.drafting(merged) as draft:
             draft.update_codes(previous, added)
         return self
-
-    def predict_new_rows(self, observations: Any, rows: Any, cols: Any) -> Floats:
-        """Real-valued estimates for cells of rows that the fit never saw, from their entries.
-
-        The model does not change, and no row's answer depends on the other rows given.
-        """
-        seen = self.fitted_observations()
-        known = as_observations(observations).on_columns_of(seen)
-        row_codes, col_codes = known.encode(rows, cols)
-        row_codes = np.where(row_codes == UNKNOWN, np.int32(known.shape[0]), row_codes)
-        with single_threaded_blas():
-            estimates = self.estimate_new_row_codes(known.with_empty_row(), row_codes, col_codes)
-        return seen.scales.clip(estimates, col_codes)

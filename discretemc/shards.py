@@ -1,8 +1,8 @@
 """Entries in pieces, so that one fit runs alike in this process and on a cluster.
 
 A method that writes ``fit_entries(entries)`` never touches the entries itself. It sends pure
-functions to the shards and combines the small results. A shard keeps no state between steps,
-so a lost one can be rebuilt.
+functions to the shards and combines the small results. A lost shard is rebuilt by running
+the same functions again.
 """
 
 from collections.abc import Callable, Sequence
@@ -33,8 +33,10 @@ class Shards(Protocol[Held]):
     @property
     def spans(self) -> Sequence[slice]: ...
 
-    def prepare(self, build: Callable[..., Result], *shared: Any) -> "Shards[Result]":
-        """Shards that hold ``build(shard, *shared)``, which stays in place."""
+    def prepare(
+        self, build: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
+    ) -> "Shards[Result]":
+        """As ``map``, but the results stay in place as new shards."""
 
     def map(
         self, step: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
@@ -42,6 +44,14 @@ class Shards(Protocol[Held]):
         """``step(shard, *shared)`` for each shard, or ``step(shard, each[k], *shared)``.
 
         On a cluster the arguments are copies, so a step returns whatever it changes.
+        """
+
+    def advance(
+        self, step: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
+    ) -> list[Result]:
+        """As ``map``, for a step that changes its shard.
+
+        A cluster gives the step ``copy.copy(shard)``, which must not share what the step changes.
         """
 
 
@@ -62,7 +72,10 @@ class Entries(Protocol):
     def units(self) -> Units: ...
 
     def split(self, axis: Axis, cuts: Offsets | None = None) -> Shards[Shard]:
-        """Shards of whole rows or columns, which start only at codes in ``cuts`` if given."""
+        """Shards of whole rows or columns.
+
+        ``cuts`` bounds strips, a power of two in number; each shard then has as many of them.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +85,20 @@ class LocalShards(Generic[Held]):
     held: Held
     spans: Sequence[slice]
 
-    def prepare(self, build: Callable[..., Result], *shared: Any) -> "LocalShards[Result]":
-        return LocalShards(build(self.held, *shared), self.spans)
+    def prepare(
+        self, build: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
+    ) -> "LocalShards[Result]":
+        return LocalShards(self.map(build, *shared, each=each)[0], self.spans)
 
     def map(
         self, step: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
     ) -> list[Result]:
         return [step(self.held, *(each or ()), *shared)]
+
+    def advance(
+        self, step: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
+    ) -> list[Result]:
+        return self.map(step, *shared, each=each)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,18 @@
-"""Integer bookkeeping: codes for ids, repeated cells, grouping, and finding a value's level."""
+"""Bookkeeping on entries: codes for ids, repeated cells, groups, levels and column sums."""
 
 import numpy as np
 
+from libc.math cimport fabs, isnan
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 ctypedef fused integer:
     int32_t
     int64_t
+
+cdef enum:
+    FEW_LEVELS = 24
+    BATCH = 512
 
 
 def mark_ids(const integer[::1] ids, int64_t lowest, Py_ssize_t span):
@@ -75,6 +81,24 @@ def group(const int32_t[::1] codes, Py_ssize_t n_groups):
     return offsets, result
 
 
+cdef void count_bounds_below(
+    const double *values, Py_ssize_t n, const double *bounds, Py_ssize_t n_bounds, int32_t *found
+) noexcept nogil:
+    """On one short scale, comparing with every bound in vectors beats a search."""
+    cdef double passed[BATCH]
+    cdef Py_ssize_t batch, start, e, bound, size
+    for batch in range((n + BATCH - 1) // BATCH):
+        start = batch * BATCH
+        size = min(n - start, BATCH)
+        for e in range(size):
+            passed[e] = 0
+        for bound in range(n_bounds):
+            for e in range(size):
+                passed[e] += 1.0 if values[start + e] > bounds[bound] else 0.0
+        for e in range(size):
+            found[start + e] = <int32_t>passed[e]
+
+
 def locate(
     const double[::1] values,
     const int32_t[::1] cols,
@@ -90,6 +114,12 @@ def locate(
     cdef int32_t[::1] found = result
     cdef Py_ssize_t e, scale, first, size, half
     cdef double value
+    if offsets.shape[0] == 2 and 0 < upper_bounds.shape[0] <= FEW_LEVELS and values.shape[0]:
+        with nogil:
+            count_bounds_below(
+                &values[0], values.shape[0], &upper_bounds[0], upper_bounds.shape[0] - 1, &found[0]
+            )
+        return result
     with nogil:
         for e in range(values.shape[0]):
             scale = scale_of_col[cols[e] if cols[e] >= 0 else scale_of_col.shape[0] - 1]
@@ -101,4 +131,45 @@ def locate(
                 first += half * (value > upper_bounds[first + half - 1])
                 size -= half
             found[e] = <int32_t>first if size else -1
+    return result
+
+
+def few_distinct(const double[::1] values, Py_ssize_t most):
+    """The distinct values in no order, or None as soon as there are more than `most`."""
+    cdef int bits = int(64 * most).bit_length()
+    slots = np.full(1 << bits, np.nan)
+    cdef double[::1] table = slots
+    cdef Py_ssize_t e, found = 0
+    cdef uint64_t slot, word
+    with nogil:
+        for e in range(values.shape[0]):
+            memcpy(&word, &values[e], 8)
+            slot = ((word ^ word >> 32) * <uint64_t>0x9E3779B97F4A7C15u) >> (64 - bits)
+            while table[slot] != values[e] and found <= most:
+                if isnan(table[slot]):
+                    table[slot] = values[e]
+                    found += 1
+                    break
+                slot = (slot + 1) & (table.shape[0] - 1)
+            if found > most:
+                break
+    return slots[~np.isnan(slots)] if found <= most else None
+
+
+def moments(
+    const double[::1] values, const int32_t[::1] cols, const double[::1] center,
+    const double[::1] unit,
+):
+    """For each column, of x = (value - center) * unit: the sum, the sum of squares, the peak."""
+    result = np.zeros((center.shape[0], 3))
+    cdef double[:, ::1] sums = result
+    cdef Py_ssize_t e, col
+    cdef double x
+    with nogil:
+        for e in range(values.shape[0]):
+            col = cols[e]
+            x = (values[e] - center[col]) * unit[col]
+            sums[col, 0] += x
+            sums[col, 1] += x * x
+            sums[col, 2] = max(sums[col, 2], fabs(x))
     return result

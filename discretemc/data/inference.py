@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from discretemc._arrays import Bools, Codes, Floats, Integers
+from discretemc._kernels import indexing
 from discretemc.data.scales import NO_LEVELS, Scale
 
 MOST_FRACTIONAL_LEVELS = 256
@@ -42,11 +43,23 @@ def _looks_discrete(distinct: Floats, n_entries: int) -> bool:
 
 def infer_levels(values: Floats) -> Floats:
     """The levels of values that share one scale; none if they are measurements."""
-    glance = pd.unique(values[:_GLANCE])
-    if len(glance) > MOST_FRACTIONAL_LEVELS and not _is_whole(glance).all():
+    return levels_among(distinct_values(values), len(values))
+
+
+def distinct_values(values: Floats) -> Floats | None:
+    """The sorted distinct values, or None for so many fractions that they cannot be levels."""
+    distinct = indexing.few_distinct(values, MOST_FRACTIONAL_LEVELS)
+    if distinct is None:
+        if not (_is_whole(values[:_GLANCE]).all() and _is_whole(values).all()):
+            return None
+        distinct = pd.unique(values)
+    return np.unique(distinct + 0.0)  # adding zero turns -0.0 into 0.0
+
+
+def levels_among(distinct: Floats | None, n_entries: int) -> Floats:
+    if distinct is None or not _looks_discrete(distinct, n_entries):
         return NO_LEVELS
-    distinct = np.sort(pd.unique(values)) + 0.0  # adding zero turns -0.0 into 0.0
-    return distinct if _looks_discrete(distinct, len(values)) else NO_LEVELS
+    return distinct
 
 
 @dataclass(frozen=True)
@@ -161,7 +174,7 @@ def infer_table_scales(table: Floats, cols: Integers) -> tuple[list[Scale], Code
         is_measured[tally.cols[~np.isin(tally.values, known)]] = True
         tally = tally.where(~is_measured[tally.cols])
 
-    scales = []
+    scales: list[Scale] = []
     for pool in sorted(_pools(tally, len(table)), key=lambda pool: pool.cols[0]):
         scale_of_col[pool.cols] = len(scales)
         scales.append(Scale(np.unique(pool.values)))

@@ -301,8 +301,8 @@ class Observations:
         self._check_same_words(more, col_of_more)
         merged = self._assemble(row_axis=row_axis, col_axis=col_axis)
         rows, cols, values = resolve_repeats(
-            np.concatenate([self.row_codes, row_of_more[more.row_codes]]),
-            np.concatenate([self.col_codes, col_of_more[more.col_codes]]),
+            np.concatenate([self.row_codes, row_of_more.take(more.row_codes)]),
+            np.concatenate([self.col_codes, col_of_more.take(more.col_codes)]),
             np.concatenate([self.values, more.values]),
             merged.shape,
             duplicates,

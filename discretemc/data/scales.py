@@ -1,6 +1,6 @@
 """The legal values of each column."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -58,6 +58,9 @@ class Scales:
         levels = self.levels[self.offsets[scale] : self.offsets[scale + 1]]
         return Scale(levels, declared, self.names.get(scale))
 
+    def __iter__(self) -> Iterator[Scale]:
+        return map(self.__getitem__, range(len(self)))
+
     @cached_property
     def sizes(self) -> Offsets:
         """The number of levels of each scale."""
@@ -101,7 +104,9 @@ class Scales:
         if not len(self.levels):
             return values
         slots = self.slots(values, cols, boundaries)
-        return np.where((slots < 0) | np.isnan(values), values, self.levels[slots])
+        snapped = self.levels.take(slots)
+        np.copyto(snapped, values, where=(slots < 0) | np.isnan(values))
+        return snapped
 
     @cached_property
     def _limits(self) -> tuple[Floats, Floats]:

@@ -34,7 +34,7 @@ def as_frame(table: Any) -> pd.DataFrame:
             f"this {type(table).__name__} has shape {array.shape}"
         )
     if isinstance(array, np.ma.MaskedArray) and array.dtype.kind in "iuf":
-        array = array.astype(float).filled(np.nan)
+        array = np.ma.filled(array.astype(float), np.nan)
     return pd.DataFrame(array, copy=False)
 
 

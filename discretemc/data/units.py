@@ -1,14 +1,16 @@
 """Standard scores, so that no method's result depends on the unit of the values."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from discretemc._arrays import Codes, Floats
+from discretemc._arrays import Codes, Floats, Offsets
+from discretemc._kernels import indexing
 from discretemc._records import record
 from discretemc.data.observations import Observations
-
-_CHUNK = 2**20
+from discretemc.data.scales import Scales
 
 
 @record("units")
@@ -21,32 +23,33 @@ class Units:
 
     @classmethod
     def of(cls, observations: Observations) -> "Units":
-        scales, values = observations.scales, observations.values
-        n = len(scales)
-        groups = None if n == 1 else scales.of_column[observations.col_codes]
+        moments = partial(indexing.moments, observations.values, observations.col_codes)
+        return cls.from_moments(observations.scales, observations.col_counts, moments)
 
-        def total(terms: Floats, part: slice) -> Floats:
-            return (
-                terms.sum(keepdims=True) if groups is None else np.bincount(groups[part], terms, n)
-            )
+    @classmethod
+    def from_moments(
+        cls, scales: Scales, col_counts: Offsets, moments: Callable[[Floats, Floats], Floats]
+    ) -> "Units":
+        """From a function that gives ``indexing.moments`` of entries held anywhere."""
+        scale = scales.of_column
+        counts = np.maximum(np.bincount(scale, col_counts, len(scales)), 1)
 
-        def per_entry(of_scale: Floats, part: slice) -> Floats:
-            return of_scale if groups is None else of_scale[groups[part]]
+        def mean(per_column: Floats) -> Floats:
+            return np.bincount(scale, per_column, len(scales)) / counts
 
-        parts = [slice(start, start + _CHUNK) for start in range(0, len(values), _CHUNK)]
-        counts = np.maximum(np.bincount(scales.of_column, observations.col_counts, n), 1)
-        # Dividing by a typical size first keeps the squares of 1e200 and 1e-200 in range.
-        size = sum((total(np.abs(values[p]) / len(values), p) for p in parts), np.zeros(n))
-        size = np.where(size > 0, size * (len(values) / counts), 1.0)
-        mean = sum((total(values[p] / per_entry(size, p), p) for p in parts), np.zeros(n)) / counts
-        squares = sum(
-            (total((values[p] / per_entry(size, p) - per_entry(mean, p)) ** 2, p) for p in parts),
-            np.zeros(n),
-        )
-        deviation = np.sqrt(squares / counts)
-        spread = size * np.where(deviation > 1e-12, deviation, 1.0)
-        scale = scales.of(np.append(np.arange(observations.shape[1]), -1).astype(np.int32))
-        return cls((mean * size)[scale], spread[scale])
+        # A first, shrunken look gives a rough centre and size, so that the squares of the second
+        # neither cancel nor leave the range of a float.
+        shrink = 2.0**-32
+        rough = moments(np.zeros(len(scale)), np.full(len(scale), shrink))
+        center, size = mean(rough[:, 0]) / shrink, np.zeros(len(scales))
+        np.maximum.at(size, scale, rough[:, 2] / shrink)
+        size[size < 1e-290] = 1.0
+        fine = moments(center[scale], 1 / size[scale])
+        shift = mean(fine[:, 0])
+        deviation = np.sqrt(np.maximum(mean(fine[:, 1]) - shift**2, 0))
+        spread = size * np.where(deviation > 1e-15, deviation, 1.0)
+        scale = scales.of(np.append(np.arange(len(scale)), -1).astype(np.int32))
+        return cls((center + shift * size)[scale], spread[scale])
 
     def extended(self, observations: Observations) -> "Units":
         """These units for the columns that they cover, and fitting ones for columns added since."""
@@ -64,7 +67,7 @@ class Units:
         return Units(center[scale], spread[scale])
 
     def standardize(self, values: Floats, cols: Codes) -> Floats:
-        return (values - self.center[cols]) / self.spread[cols]
+        return (values - self.center.take(cols)) / self.spread.take(cols)
 
     def restore(self, scores: Floats, cols: Codes) -> Floats:
-        return scores * self.spread[cols] + self.center[cols]
+        return scores * self.spread.take(cols) + self.center.take(cols)

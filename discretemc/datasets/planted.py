@@ -43,13 +43,12 @@ def _draw_cells(
         for w in (row_weight, col_weight)
     )
     weights = np.outer(row_kinds, col_kinds)
-    if density > 0.2:
-        cells = np.outer(row_weight, col_weight)
     low, high = 0.0, 50 / weights.min()
     for _ in range(80):
         rate = (low + high) / 2
         low, high = (rate, high) if -np.expm1(-rate * weights).mean() < density else (low, rate)
     if density > 0.2:
+        cells = np.outer(row_weight, col_weight)
         rows, cols = np.nonzero(rng.exponential(size=cells.shape) < rate * cells)
         return rows.astype(np.int32), cols.astype(np.int32)
     draws = rng.poisson(rate * row_weight * col_weight.sum())
@@ -159,7 +158,7 @@ def make_counts(
     """Heavy-tailed counts, most of them 1. The planted scores are logs of Poisson rates."""
 
     def observe(scores: Floats, rng: np.random.Generator) -> Floats:
-        return 1.0 + rng.poisson(np.exp(np.minimum(scores, 7)))
+        return (1 + rng.poisson(np.exp(np.minimum(scores, 7)))).astype(float)
 
     shape, moments = (n_rows, n_cols), (-2.2, 2.0)
     return _plant(shape, rank, density, skew, test_size, random_state, observe, None, moments)

@@ -1,0 +1,273 @@
+"""The ODMC estimator."""
+
+from dataclasses import replace
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+
+from discretemc._arrays import Codes, Floats, Reals, Singles
+from discretemc._kernels import products
+from discretemc._params import check_choice, check_integer, check_number
+from discretemc._runtime import RandomState, require_memory, thread_count
+from discretemc.base import OnlineCompleter
+from discretemc.checkpoint import Checkpoint
+from discretemc.completers.odmc import online
+from discretemc.completers.odmc.factors import Prior, padded
+from discretemc.completers.odmc.intervals import Intervals, to_values
+from discretemc.completers.odmc.side import Side
+from discretemc.completers.odmc.steps import Settings, default_learning_rate
+from discretemc.completers.odmc.training import Training
+from discretemc.data.observations import Observations
+from discretemc.data.units import Units
+from discretemc.shards import Entries, LocalEntries
+
+_LARGE = 400_000
+_PAPER_LEARNING_RATE = 0.06
+
+
+class ODMC(OnlineCompleter):
+    """Low rank with learned thresholds, by stochastic gradient descent (Huo et al. 2016).
+
+    An entry costs nothing while its score stays between the thresholds around its level. The
+    defaults add biases, a margin and a self-tuning step and penalty; ``ODMC.paper()`` has none.
+
+    Parameters
+    ----------
+    rank : int, optional
+        The exact rank of the scores, biases aside. By default 16, or 32 from 400,000 entries,
+        and less than the shorter side.
+    regularization : float, optional
+        The paper's gamma: the penalty on the factors at each entry, in standard scores. By
+        default it follows the noise, and is lighter on each entry of a row that has many.
+    threshold_regularization : float, optional
+        The paper's eta: the pull of each threshold towards one half. By default it follows the
+        noise, and the thresholds are also kept from narrowing the whole scale.
+    margin : float
+        How far inside its thresholds a score must be to cost nothing, in gaps between levels.
+    biases : bool
+        Whether each row and column has an offset of its own.
+    step_rule : {"adaptive", "paper"}
+        ``"paper"`` steps by ``learning_rate / epoch ** step_decay``. ``"adaptive"`` steps less
+        far for rows and columns with many entries, and falls linearly to nearly zero.
+    learning_rate : float, optional
+        The first step; by default chosen from the data. A fit that diverges starts again with a
+        quarter of it.
+    step_decay : float
+        The paper's alpha, for ``step_rule="paper"``.
+    momentum : float
+        The share of a vector's last step that is added to its next, below 1.
+    n_epochs : int, optional
+        Passes over the entries. By default 40, or 24 from 400,000 entries.
+    checkpoint : path, optional
+        A file to which a long fit saves itself, and from which it resumes.
+    random_state : int or Generator, optional
+        One seed gives the same bits for any ``n_jobs``.
+    n_jobs : int, optional
+        Threads; by default all cores.
+    progress : bool
+        Whether a long fit shows a bar.
+
+    Attributes
+    ----------
+    row_factors_, col_factors_, row_biases_, col_biases_ : arrays
+        In standard scores, in the order of the labels of ``observations_``.
+    thresholds_ : array
+        The boundaries between neighbouring levels in the data's units, scale after scale.
+    threshold_fractions_ : array
+        The paper's ``d``: each threshold as a fraction of its gap, with one beyond each end.
+    loss_history_ : array
+        The mean of half the squared miss in each epoch, without the penalties.
+    rank_, regularization_, learning_rate_ : number
+        The values that the fit used.
+    """
+
+    discrete = True
+    handles_unknown = True
+
+    def __init__(
+        self,
+        rank: int | None = None,
+        *,
+        regularization: float | None = None,
+        threshold_regularization: float | None = None,
+        margin: float = 0.5,
+        biases: bool = True,
+        step_rule: str = "adaptive",
+        learning_rate: float | None = None,
+        step_decay: float = 0.1,
+        momentum: float = 0.0,
+        n_epochs: int | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.rank = rank
+        self.regularization = regularization
+        self.threshold_regularization = threshold_regularization
+        self.margin = margin
+        self.biases = biases
+        self.step_rule = step_rule
+        self.learning_rate = learning_rate
+        self.step_decay = step_decay
+        self.momentum = momentum
+        self.n_epochs = n_epochs
+        self.checkpoint = checkpoint
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    @classmethod
+    def paper(cls, **params: Any) -> Self:
+        """The paper's objective and updates: no biases or margin, momentum, a decaying step.
+
+        The paper gives no values for gamma, eta, the first step or the momentum. These suit
+        sparse ratings, and ``params`` overrides any of them.
+        """
+        form: dict[str, Any]
+        form = {"margin": 0.0, "biases": False, "step_rule": "paper", "momentum": 0.5}
+        values = {"rank": 10, "regularization": 0.004, "threshold_regularization": 1.0}
+        form.update(values, **params)
+        return cls(**form)
+
+    def _settings(self, entries: Entries, priors: tuple[Prior, Prior]) -> Settings:
+        def optional(name: str, *, strict: bool = False) -> float | None:
+            value = getattr(self, name)
+            return None if value is None else check_number(name, value, strict=strict)
+
+        check_choice("step_rule", self.step_rule, ["adaptive", "paper"])
+        adaptive = self.step_rule == "adaptive"
+        is_large, shape = entries.row_counts.sum() >= _LARGE, entries.outline.shape
+        rank = min(32 if is_large else 16, max(min(shape) - 1, 1))
+        rank = rank if self.rank is None else check_integer("rank", self.rank)
+        n_epochs = 24 if is_large else 40
+        n_epochs = n_epochs if self.n_epochs is None else check_integer("n_epochs", self.n_epochs)
+        momentum = check_number("momentum", self.momentum, 0, 0.999)
+        copies = 3 + 2 * (momentum > 0)
+        require_memory(4 * copies * sum(shape) * padded(rank), f"ODMC at rank {rank:,}")
+        rate = default_learning_rate(*priors, n_epochs) if adaptive else _PAPER_LEARNING_RATE
+        return Settings(
+            rank=rank,
+            n_epochs=n_epochs,
+            learning_rate=optional("learning_rate", strict=True) or rate * (1 - momentum),
+            regularization=optional("regularization"),
+            threshold_regularization=optional("threshold_regularization"),
+            margin=check_number("margin", self.margin, 0, 1),
+            biases=bool(self.biases),
+            adaptive=adaptive,
+            step_decay=check_number("step_decay", self.step_decay),
+            momentum=momentum,
+        )
+
+    def fit_codes(self, observations: Observations) -> None:
+        self.fit_entries(LocalEntries(observations))
+
+    def fit_entries(self, entries: Entries) -> None:
+        row_counts, col_counts = entries.row_counts, entries.col_counts
+        priors = Prior.of(row_counts), Prior.of(col_counts)
+        settings, units = self._settings(entries, priors), entries.units
+        if not settings.biases:  # centring would add one to the rank
+            units = Units(np.zeros_like(units.center), np.hypot(units.center, units.spread))
+        intervals = Intervals.of(entries.outline.scales, units)
+        with Checkpoint(self, entries) as checkpoint:
+            training = Training(entries, intervals, priors, settings, checkpoint, self.n_jobs)
+            rows, cols, self.state_, self.settings_ = training.run(self.progress)
+        del training  # its packed entries are the largest thing in memory
+        self.rows_ = Side.of(rows, row_counts, row_counts, self.state_.row_prior, settings.rank)
+        self.cols_ = Side.of(cols, col_counts, col_counts, self.state_.col_prior, settings.rank)
+        self.units_, self.seed_ = units, checkpoint.seed
+        self.boundaries_ = intervals.boundaries(self.state_.fractions)
+        self.n_fitted_ = int(row_counts.sum())
+
+    def update_codes(self, previous: Observations, added: Observations) -> None:
+        merged = self.observations_
+        holds_every_entry = len(previous) == self.rows_.counts.sum()
+        if holds_every_entry and len(merged) >= 2 * self.n_fitted_:
+            # Refitting at each doubling keeps a stream as good as one fit, at twice its cost.
+            params, self.random_state = self.random_state, self.seed_
+            self.fit_codes(merged)
+            self.random_state = params
+            return
+        units = self.units_.extended(merged)
+        intervals, state = Intervals.of(merged.scales, units), self.state_
+        if not np.array_equal(merged.scales.offsets, previous.scales.offsets):
+            old = Intervals.of(previous.scales, self.units_)
+            state = replace(state, fractions=intervals.carried_over(old, state.fractions))
+        self.rows_, self.cols_, self.state_ = online.update(
+            (self.rows_, self.cols_),
+            state,
+            self.settings_,
+            intervals,
+            (previous, added, merged),
+            self.seed_ + len(merged),
+            thread_count(self.n_jobs),
+        )
+        self.units_, self.boundaries_ = units, intervals.boundaries(self.state_.fractions)
+
+    def _estimate(self, side: Side, rows: Codes, cols: Codes) -> Floats:
+        at_row, at_col = side.places(rows), self.cols_.places(cols)
+        threads = thread_count(self.n_jobs)
+        scores = products.sample(side.vectors, self.cols_.vectors, at_row, at_col, threads)
+        scores += side.biases.take(at_row) + self.cols_.biases.take(at_col)
+        return to_values(scores, cols, self.units_)
+
+    def estimate_codes(self, rows: Codes, cols: Codes) -> Floats:
+        return self._estimate(self.rows_, rows, cols)
+
+    def level_codes(self, rows: Codes, cols: Codes) -> Floats:
+        estimates = self.estimate_codes(rows, cols)
+        return self.observations_.scales.snap(estimates, cols, self.boundaries_)
+
+    def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
+        intervals = Intervals.of(known.scales, self.units_)
+        sides = self.rows_, self.cols_
+        side = online.fold_in(known, sides, self.state_, self.settings_, intervals)
+        return self._estimate(side, rows, cols)
+
+    def low_rank(self) -> tuple[Reals, Reals] | None:
+        if len(self.observations_.scales) > 1:
+            return None
+        ones = np.ones((len(self.row_factors_), 1), np.float32)
+        left = np.hstack([self.row_factors_, ones])
+        return left, np.column_stack([self.col_factors_, self.col_biases_])
+
+    @property
+    def row_factors_(self) -> Singles:
+        return self.rows_.vectors[:-1]
+
+    @property
+    def col_factors_(self) -> Singles:
+        return self.cols_.vectors[:-1]
+
+    @property
+    def row_biases_(self) -> Singles:
+        return self.rows_.biases[:-1]
+
+    @property
+    def col_biases_(self) -> Singles:
+        return self.cols_.biases[:-1]
+
+    @property
+    def thresholds_(self) -> Floats:
+        return self.boundaries_[np.isfinite(self.boundaries_)]
+
+    @property
+    def threshold_fractions_(self) -> Floats:
+        return self.state_.fractions
+
+    @property
+    def loss_history_(self) -> Floats:
+        return np.array(self.state_.losses)
+
+    @property
+    def rank_(self) -> int:
+        return self.settings_.rank
+
+    @property
+    def regularization_(self) -> float:
+        return self.state_.penalty
+
+    @property
+    def learning_rate_(self) -> float:
+        return self.settings_.learning_rate
