@@ -1,0 +1,1 @@
+"""A plugin to copy: the completer ``knn`` and the threshold strategy ``shares``."""
