@@ -8,7 +8,7 @@ from discretemc import _kernels
 from discretemc._arrays import Codes, Floats
 from discretemc.base import OnlineCompleter
 from discretemc.completers.lowrank.algebra import gram, inner, orthonormal, padded
-from discretemc.completers.lowrank.model import FoldingModel
+from discretemc.completers.lowrank.model import FoldingModel, fit_rows
 from discretemc.completers.lowrank.problem import EXACT, Estimate, Problem, Step
 from discretemc.completers.lowrank.search import PenalizedModel
 from discretemc.data.observations import Observations
@@ -21,8 +21,9 @@ def _first_rate(problem: Problem, rank: int) -> float:
     return min(1.0, 2 * rank / float(problem.pattern.col_counts.mean()))
 
 
-def _stream(problem: Problem, fit: Estimate, rows: Codes, ridge: float, rate: float) -> Estimate:
+def _stream(problem: Problem, last: Step, rows: Codes, ridge: float, rate: float) -> Step:
     """Turn the subspace towards each of the rows, then give every row its weights in it."""
+    fit, residuals = last
     pattern, targets, basis = problem.pattern, problem.less_effects(fit), fit.right
     # The best turn is in proportion to the weights, so the step is in units of their mean square.
     step = rate * len(fit.left) / (inner(fit.left, fit.left) + EXACT)
@@ -32,8 +33,10 @@ def _stream(problem: Problem, fit: Estimate, rows: Codes, ridge: float, rate: fl
             pattern.by_row.offsets, pattern.cols, targets, rows, turning, fit.rank, ridge, step
         )
         rows, basis = rows[done:], orthonormal(turning[:, : fit.rank])
-    weights = pattern.by_row.solve(targets, basis, ridge * np.eye(fit.rank))
-    return fit.with_factors(weights, basis)
+    ridges = np.diag([ridge] * fit.rank + [problem.ridges[0] * problem.shrinkage(residuals)])
+    targets = problem.scores - fit.col.astype(np.float32).take(pattern.cols)
+    weights, _ = fit_rows(pattern, targets, basis, ridges)
+    return problem.recenter(fit.with_factors(weights, basis), residuals)
 
 
 class GROUSE(PenalizedModel, FoldingModel, OnlineCompleter):
@@ -74,7 +77,7 @@ class GROUSE(PenalizedModel, FoldingModel, OnlineCompleter):
         cost = inner(residuals, residuals) + ridge * inner(fit.left, fit.left)
         while True:
             rows = problem.rng.permutation(pattern.shape[0]).astype(np.int32)
-            fit, residuals = problem.recenter(_stream(problem, fit, rows, ridge, rate), residuals)
+            fit, residuals = _stream(problem, (fit, residuals), rows, ridge, rate)
             yield fit, residuals
             before, cost = cost, inner(residuals, residuals) + ridge * inner(fit.left, fit.left)
             if cost > 0.995 * before:
@@ -108,6 +111,6 @@ class GROUSE(PenalizedModel, FoldingModel, OnlineCompleter):
         rows, rate = np.unique(added.row_codes), _first_rate(problem, fit.rank)
         for _ in range(_UPDATE_PASSES):
             rate /= 2
-            fit = _stream(problem, fit, problem.rng.permutation(rows), ridge, rate)
-            fit, residuals = problem.recenter(fit, residuals)
+            order = problem.rng.permutation(rows)
+            fit, residuals = _stream(problem, (fit, residuals), order, ridge, rate)
         self._conclude(problem, fit)

@@ -31,12 +31,10 @@ class IALM(ThresholdedModel):
         The seed, the number of threads, and whether a long fit shows a bar.
     """
 
-    patience = 20
-
     def _iterate(self, problem: Problem, rank: int) -> Iterator[Step]:
         fit, residuals = problem.baseline, problem.residuals
         norm = spectral_norm(problem, residuals)
-        first = self.regularization / problem.pattern.density
+        first = float(self.regularization) / problem.pattern.density
         # Weighting the nuclear norm changes no minimum, and puts the multipliers near 1.
         weight = 0.3 * norm / problem.variance**0.5
         scales = easing(first * norm / weight, 0.99, least_share=0.05)
@@ -44,6 +42,6 @@ class IALM(ThresholdedModel):
             problem,
             fit,
             PartialSVD(fit.right, rank, problem.rng),
-            lambda values, scale: values - weight * scale,
+            lambda scale, values: values - weight * scale,
             scales,
         )

@@ -42,5 +42,5 @@ class RankK(PenalizedModel):
         ridge = penalty * problem.pattern.density
         svd = PartialSVD(orthonormal(fit.right), rank, problem.rng)
         return least_deviations(
-            problem, fit, svd, lambda values, scale: values / (1 + ridge * scale)
+            problem, fit, svd, lambda scale, values: values / (1 + ridge * scale)
         )

@@ -26,7 +26,7 @@ def _level_tables(scales: Scales, units: Units) -> tuple[Singles, Codes, Offsets
     col_of_scale = np.zeros(len(scales), np.int32)
     col_of_scale[scales.of_column] = np.arange(len(scales.of_column))
     levels = units.standardize(scales.levels, col_of_scale.repeat(scales.sizes))
-    grids = np.tile(np.float32([[0], [1], [0]]), len(scales))
+    grids = np.tile(np.array([[0], [1], [0]], np.float32), len(scales))
     is_even = np.zeros(len(scales), bool)
     for scale, own in enumerate(np.split(levels, scales.offsets[1:-1])):
         gaps = np.diff(own)
@@ -35,6 +35,11 @@ def _level_tables(scales: Scales, units: Units) -> tuple[Singles, Codes, Offsets
     uneven = np.flatnonzero(~is_even[scales.of_column]).astype(np.int32)
     spans = scales.offsets[scales.of_column[uneven, None] + np.arange(2)]
     return grids.take(scales.of_column, axis=1), uneven, spans, levels.astype(np.float32)
+
+
+def _gamma(problem: Problem, regularization: float) -> float:
+    """That multiple of the spectral norm of random signs, were the entries spread evenly."""
+    return regularization * sum((len(problem.scores) / n) ** 0.5 for n in problem.pattern.shape)
 
 
 class RDMC(PenalizedModel):
@@ -52,8 +57,9 @@ class RDMC(PenalizedModel):
     rank : int, optional
         A limit on the rank; 64 by default.
     regularization : float, optional
-        The gamma of ``sum(abs(residuals)) + gamma * nuclear norm``. By default, the best on
-        held-out entries.
+        The gamma of ``sum(abs(residuals)) + gamma * nuclear norm``, as a multiple of
+        ``sqrt(entries / rows) + sqrt(entries / columns)``, so that about 1 suits noisy data of any
+        size. By default, the best on held-out entries.
     max_iter : int
         The most iterations at one penalty.
     tol : float
@@ -76,13 +82,13 @@ class RDMC(PenalizedModel):
         super().fit_codes(observations)
 
     def _strongest(self, problem: Problem) -> float:
-        return self.easing * spectral_norm(problem, np.sign(problem.residuals))
+        return self.easing * spectral_norm(problem, np.sign(problem.residuals)) / _gamma(problem, 1)
 
     def _iterate(
         self, problem: Problem, fit: Estimate, rank: int, penalty: float
     ) -> Iterator[Step]:
-        svd = PartialSVD(fit.right, rank, problem.rng)
-        return least_deviations(problem, fit, svd, lambda values, scale: values - penalty * scale)
+        svd, gamma = PartialSVD(fit.right, rank, problem.rng), _gamma(problem, penalty)
+        return least_deviations(problem, fit, svd, lambda scale, values: values - gamma * scale)
 
     def _solve(self, problem: Problem, most: int, seed: int) -> Estimate:
         fit = super()._solve(problem, most, seed)
@@ -95,6 +101,7 @@ class RDMC(PenalizedModel):
         cells = np.empty(pattern.shape, np.float32)
         effects = fit.row.astype(np.float32), fit.col.astype(np.float32)
         svd = PartialSVD(fit.right, fit.rank, problem.rng)
+        gamma = _gamma(problem, self.regularization_)
         # The threshold must stay above the rounding errors, or they would be fitted too.
         steps = easing(10 * typical_size(problem.residuals), 0.95, least_share=0.0)
         for scale in self._shown(islice(steps, _DISCRETE_ITERATIONS)):
@@ -103,7 +110,5 @@ class RDMC(PenalizedModel):
                 cells, multipliers, *effects, pattern.by_row.offsets, pattern.cols, problem.scores,
                 *tables, scale, pattern.n_threads,
             )  # fmt: skip
-            fit = fit.with_factors(
-                *svd(Dense(cells), soft_threshold(self.regularization_ * scale))[:2]
-            )
+            fit = fit.with_factors(*svd(Dense(cells), soft_threshold(gamma * scale))[:2])
         return fit

@@ -30,7 +30,7 @@ class SVD(StoppedModel):
     """
 
     exact_rank = True
-    patience = 5
+    patience = 8
 
     def _iterate(self, problem: Problem, rank: int) -> Iterator[Step]:
         svd = PartialSVD.cold(problem.pattern, rank, problem.rng)

@@ -29,14 +29,14 @@ class SVT(ThresholdedModel):
         The seed, the number of threads, and whether a long fit shows a bar.
     """
 
-    patience = 20
+    patience = 100  # the error is flat while a singular value nears the threshold
 
     def _iterate(self, problem: Problem, rank: int) -> Iterator[Step]:
         pattern, fit, residuals = problem.pattern, problem.baseline, problem.residuals
-        threshold = 5 * self.regularization * (pattern.shape[0] * pattern.shape[1]) ** 0.5
+        threshold = 5 * float(self.regularization) * (pattern.shape[0] * pattern.shape[1]) ** 0.5
         step = 1.2 / pattern.density
         # The paper's kick: skip the iterations in which nothing passes the threshold.
-        dual = residuals * (threshold / spectral_norm(problem, residuals))
+        dual = residuals * max(threshold / spectral_norm(problem, residuals) - step, 0.0)
         svd, shrink = PartialSVD(fit.right, rank, problem.rng), soft_threshold(threshold)
         n_steps = 8
         while True:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,13 +15,13 @@ def alternate(
     problem: Problem,
     fit: Estimate,
     svd: PartialSVD,
-    shrink: Callable[[Floats, float], Floats],
+    shrink: Callable[[float, Floats], Floats],
     scales: Iterable[float],
     bound: float = np.inf,
 ) -> Iterator[Step]:
     """One update of the multipliers and one of the estimate for each scale, which is 1 / mu.
 
-    ``shrink(singular values, scale)`` is the proximal map of the penalty. With no ``bound`` on
+    ``shrink(scale, singular values)`` is the proximal map of the penalty. With no ``bound`` on
     the multipliers the entries are constraints; with a bound of 1 the loss is the absolute error,
     and clipping takes the place of soft-thresholding the errors.
     """
@@ -30,7 +31,7 @@ def alternate(
         before, multipliers = multipliers, np.clip(multipliers + residuals / scale, -bound, bound)
         push = scale * (2 * multipliers - before)
         matrix = SparsePlusLowRank(problem.pattern, push, ((1.0, fit.left, fit.right),))
-        left, right, _ = svd(matrix, lambda values, scale=scale: shrink(values, scale))
+        left, right, _ = svd(matrix, partial(shrink, scale))
         errors = residuals - push
         fit, gaps = problem.center(
             fit.with_factors(left, right), problem.scores - errors, scale / problem.variance**0.5
@@ -53,7 +54,7 @@ def winsorized(residuals: Singles) -> Singles:
 
 
 def least_deviations(
-    problem: Problem, fit: Estimate, svd: PartialSVD, shrink: Callable[[Floats, float], Floats]
+    problem: Problem, fit: Estimate, svd: PartialSVD, shrink: Callable[[float, Floats], Floats]
 ) -> Iterator[Step]:
     """Minimise the absolute error plus a penalty, from a start that may be close."""
     # Long first steps make up for the few cells that pull on the estimate.

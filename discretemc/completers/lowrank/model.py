@@ -1,14 +1,12 @@
 """The base of every method whose estimates are effects plus a low-rank product."""
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import block_diag
 
 from discretemc import _kernels
 from discretemc._arrays import Codes, Floats, Reals, Singles
 from discretemc._runtime import thread_count
-from discretemc.base import BaseCompleter, OnlineCompleter
+from discretemc.base import BaseCompleter, FoldInCompleter
 from discretemc.completers.lowrank.algebra import Pattern
 from discretemc.completers.lowrank.problem import Estimate, Problem
 from discretemc.data.observations import Observations
@@ -39,7 +37,7 @@ class FactorModel(BaseCompleter):
         return self._estimate(self.left_, self.row_effects_, rows, cols)
 
     def _estimate(self, left: Singles, row_effects: Floats, rows: Codes, cols: Codes) -> Floats:
-        left, right = (np.require(side, requirements="CA") for side in (left, self.right_))
+        left, right = (np.require(side, requirements=["C", "A"]) for side in (left, self.right_))
         rows, cols = rows % np.int32(len(left)), cols % np.int32(len(right))
         n_threads = thread_count(getattr(self, "n_jobs", 1))
         scores = _kernels.products.sample(left, right, rows, cols, n_threads)
@@ -55,7 +53,16 @@ class FactorModel(BaseCompleter):
         return left[:-1], right[:-1]
 
 
-class FoldingModel(FactorModel):
+def fit_rows(
+    pattern: Pattern, targets: Singles, right: Singles, ridge: Floats
+) -> tuple[Singles, Floats]:
+    """Each row's factors and its effect, together; the effect is last in ``ridge``."""
+    design = np.column_stack([right, np.ones(len(right), np.float32)])
+    weights = pattern.by_row.solve(targets, design, ridge)
+    return weights[:, :-1], weights[:, -1].astype(np.float64)
+
+
+class FoldingModel(FactorModel, FoldInCompleter):
     """One in which a row's factors and effect are a ridge regression on the columns' factors.
 
     So a new row gets what it would have got in the fit, had it not moved the columns.
@@ -75,11 +82,7 @@ class FoldingModel(FactorModel):
         pattern = Pattern(known, thread_count(getattr(self, "n_jobs", 1)))
         scores = self.units_.standardize(known.values, known.col_codes)
         targets = (scores - self.col_effects_[known.col_codes]).astype(np.float32)[pattern.order]
-        design = np.column_stack([self.right_, np.ones(len(self.right_), np.float32)])
-        weights = pattern.by_row.solve(targets, design, np.array(self.row_ridge_))
-        return weights[:, :-1], weights[:, -1].astype(np.float64)
+        return fit_rows(pattern, targets, self.right_, np.array(self.row_ridge_))
 
     def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
         return self._estimate(*self._fold_in(known), rows, cols)
-
-    predict_new_rows: Any = OnlineCompleter.predict_new_rows

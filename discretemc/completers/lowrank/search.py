@@ -77,7 +77,7 @@ class IterativeModel(FactorModel):
     progress: bool
 
     def _problem(self, observations: Observations, seed: int) -> Problem:
-        return Problem(observations, self.units_, thread_count(self.n_jobs), seed)
+        return Problem(observations, self.units_, thread_count(self.n_jobs), seed, self.robust)
 
     def _validation(self, seed: int) -> Validation:
         n_threads = thread_count(self.n_jobs)
@@ -120,7 +120,8 @@ class IterativeModel(FactorModel):
 class StoppedModel(IterativeModel):
     """A method that would go on to fit the noise, and so stops when held-out error does."""
 
-    patience: ClassVar[int] = 10
+    patience: ClassVar[int] = 20
+    """How many iterations to wait for a gain."""
 
     def __init__(
         self,
@@ -161,7 +162,9 @@ class StoppedModel(IterativeModel):
                     Trial(fit, validation.error(fit), rank, n_done)
                     for n_done, (fit, _) in enumerate(steps, 1)
                 )
-                return best_of(trials, self.max_iter or self.patience)
+                if self.max_iter:
+                    return deque(trials, maxlen=1).pop()
+                return best_of(trials, self.patience)
 
             best = self._over_ranks(try_rank, most)
             rank, n_steps = best.rank, self.max_iter or int(best.setting)
@@ -231,7 +234,7 @@ class PenalizedModel(IterativeModel):
         """A penalty that leaves little but the row and column effects."""
         pattern = problem.pattern
         sides = pattern.by_row.counts, pattern.col_counts
-        return 4 * max(np.average(counts, weights=counts) / counts.mean() for counts in sides)
+        return 4 * max(float(np.average(n, weights=n) / n.mean()) for n in sides)
 
     def _spectral_values(self, problem: Problem, residuals: Singles) -> Singles:
         """The sparse matrix whose leading singular vectors start new factors."""
@@ -273,7 +276,7 @@ class PenalizedModel(IterativeModel):
         def try_rank(rank: int, last: Trial | None) -> Trial:
             fit = last.fit if last else problem.baseline
             if self.regularization is not None:
-                return next(path(fit, rank, self.regularization))
+                return next(path(fit, rank, float(self.regularization)))
             penalty = min(last.setting / self.easing**2, strongest) if last else strongest
             trials = self._shown(path(fit, rank, penalty))
             return best_of(trials, patience=2 if last else 4, slack=WORTHWHILE)
@@ -286,7 +289,7 @@ class PenalizedModel(IterativeModel):
         stronger = strongest * self.easing
         while stronger * self.easing > max(penalty, strongest * CLOSE_ENOUGH):
             fit = self._minimize(problem, fit, rank, stronger, rough=True)
-            stronger *= self.easing**3
+            stronger /= 5
         return fit
 
     def _solve(self, problem: Problem, most: int, seed: int) -> Estimate:

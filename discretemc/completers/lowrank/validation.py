@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from discretemc._holdout import hold_out
-from discretemc.completers.lowrank.problem import Estimate, Problem
+from discretemc.completers.lowrank.problem import Estimate, Problem, typical_size
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
 
@@ -72,11 +72,14 @@ class Validation:
             units = Units.of(some)
         share = 0.1 if len(some) > 5000 else 0.2
         kept, self._held = hold_out(some, seed, share=share, at_most=50_000)
-        self.problem = Problem(kept, units, n_threads, seed)
+        self.problem = Problem(kept, units, n_threads, seed, robust)
+        self._worst_miss = 8 * typical_size(self.problem.residuals)
         self._truth = units.standardize(self._held.values, self._held.col_codes).astype(np.float32)
 
     def error(self, fit: Estimate) -> float:
         if not len(self._truth):
             return 0.0  # too little data to judge by, so the first and plainest fit stands
         misses = fit.at(self._held.row_codes, self._held.col_codes) - self._truth
-        return float(np.abs(misses).mean() if self._robust else np.sqrt(np.square(misses).mean()))
+        if self._robust:  # held-out outliers would swamp any difference between fits
+            return float(np.minimum(np.abs(misses), self._worst_miss).mean())
+        return float(np.sqrt(np.square(misses).mean()))
