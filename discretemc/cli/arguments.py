@@ -82,6 +82,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         choices=["first", "last", "mean", "sum"],
         help="what to learn from a cell that a long file gives twice",
     )
+    add("--case", choices=["keep", "ignore"], help="whether Ann and ANN are two ids or one")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the columns have names")
     add("--skip", type=_count, metavar="N", help="the number of lines above the table")
     add("--separator", type=_separator, metavar="CHAR", help="such as ';', tab or space")

@@ -126,7 +126,7 @@ def complete(options: Namespace) -> None:
             write_sheet(writer, values, fills)
         where = f"in {counted(len(fills), 'column')}"
     else:
-        pairs = read_pairs(options.cells, table, options.encoding) if options.cells else None
+        pairs = read_pairs(table, options) if options.cells else None
         adds_lines = options.all or not (pairs or values.is_gap.any())
         observations = table.observations()
         if adds_lines:

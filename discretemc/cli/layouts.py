@@ -26,7 +26,7 @@ _ROW_NAME, _COL_NAME, _VALUE_NAME = (
 _ID_NAME = re.compile(rf"(.*[ _.-]|{_ROW}|{_COL})?id|id[ _.-].*|index|timestamp|unnamed: 0")
 _CODE = re.compile(r"0\d\d+|\d{16,}")
 _TOTALS = re.compile(r"(grand )?(totals?|sum|mean|average):?")
-_GLANCE = 20_000
+_GLANCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -80,12 +80,23 @@ class Axis:
     texts: Texts
 
     @classmethod
-    def of(cls, sheet: Sheet, col: int) -> "Axis":
+    def of(cls, sheet: Sheet, col: int, case: str | None) -> "Axis":
         codes, texts = sheet.column(col)
-        id_of_text, ids = pd.Index([as_id(text) for text in texts.tolist()]).factorize(sort=True)
+        keys = list(map(as_word if case == "ignore" else as_id, texts.tolist()))
+        id_of_text, ids = pd.Index(keys).factorize(sort=True)
         codes = id_of_text.astype(np.int32)[codes]
         if ids[0] == "":
             raise ValueError(f"{sheet.place(int(np.argmin(codes)), col)}: the id is blank")
+        if case is None:
+            folded = pd.Index(
+                [key.lower() if key.isascii() else as_word(key) for key in ids.tolist()]
+            )
+            for twin in np.flatnonzero(folded.duplicated())[:1]:
+                one, other = map(quoted, ids[folded == folded[twin]][:2])
+                raise ValueError(
+                    f"{sheet.place(int(np.argmax(codes == twin)), col)}: {other} and {one} differ "
+                    "only in letter case; give --case ignore if they are one id, or --case keep"
+                )
         spelled = np.empty(len(ids), object)
         spelled[id_of_text[::-1]] = texts[::-1]
         return cls(col, codes, ids, spelled)
@@ -195,11 +206,7 @@ def _long_columns(sheet: Sheet, is_told: bool) -> list[int] | None:
     filled = [col for col in range(min(len(sheet.names), 50)) if not sheet.is_empty_column(col)]
     if sheet.source.header and not sheet.names[0] and not _repeats(sheet, 0):
         filled = filled[1:]  # the line numbers that pandas and R write
-    if (
-        len(ids) == 2
-        and value
-        and (len(filled) <= 4 or (len(filled) < 9 and _repeats(sheet, ids[0])))
-    ):
+    if len(ids) == 2 and value and (len(filled) <= 4 or _repeats(sheet, ids[0])):
         return ids + value
     if len(ids) < 2:
         ids = [col for col in filled if col not in value][:2]
@@ -217,7 +224,13 @@ def _long_columns(sheet: Sheet, is_told: bool) -> list[int] | None:
         return None
     id_names = _named(sheet, _ID_NAME)
     is_sure = [not _is_numeric(sheet, col) or col in id_names + _named_ids(sheet) for col in ids]
-    if all(is_sure) or (any(is_sure) and value) or (not sheet.source.header and len(rows) >= 30):
+    spare = [c for c in filled if c not in columns + id_names and _is_numeric(sheet, c)]
+    if not sheet.source.header:  # a fourth column with no gaps is a time, as in MovieLens
+        is_sure += [_may_be_ids(sheet, col) for col in spare]
+        is_long = all(is_sure) or (len(rows) >= 30 and all(is_sure[2:]))
+    else:
+        is_long = any(is_sure) if value else all(is_sure) and not spare
+    if is_long:
         return columns
     raise ValueError(
         f"{sheet.source.name} may be a long list, with ids in columns {sheet.labels(ids)}, or a "
@@ -238,11 +251,11 @@ def _is_id_column(sheet: Sheet, col: int) -> bool:
     if not all(text.strip().isdecimal() for text in texts):
         return False
     numbers = list(map(int, texts))
-    is_complete = col not in sheet.measured or not np.isnan(sheet.measured[col]).any()
-    is_complete = is_complete and (
-        col in sheet.measured or not any(map(is_gap, sheet.column(col)[1]))
-    )
-    return is_complete and len(numbers) > 9 and numbers == sorted(numbers)
+    if len(numbers) < 10 or numbers != sorted(numbers):
+        return False
+    if col in sheet.measured:
+        return not np.isnan(sheet.measured[col]).any()
+    return not any(map(is_gap, sheet.column(col)[1]))
 
 
 def _read_wide(sheet: Sheet, options: Namespace) -> Wide:
@@ -288,7 +301,8 @@ def _read_long(sheet: Sheet, columns: list[int], options: Namespace) -> Long:
         )
     if values.words and options.duplicates in ("mean", "sum"):
         raise ValueError(f"words have no {options.duplicates}; give --duplicates first or last")
-    return Long(values, Axis.of(sheet, columns[0]), Axis.of(sheet, columns[1]), options.duplicates)
+    rows, cols = (Axis.of(sheet, col, options.case) for col in columns[:2])
+    return Long(values, rows, cols, options.duplicates)
 
 
 def _refuse_totals(sheet: Sheet) -> None:
@@ -307,7 +321,7 @@ def read_file(options: Namespace) -> tuple[Wide | Long, list[str]]:
     """The file that the options name, and sentences on how it was read."""
     source = load(options.file, options.encoding)
     source, top = locate_table(source, options.separator, options.skip, options.header)
-    sheet = read_sheet(source)
+    sheet = read_sheet(source, options.jobs)
     _refuse_totals(sheet)
     columns = None
     if options.columns:
@@ -334,9 +348,9 @@ def read_file(options: Namespace) -> tuple[Wide | Long, list[str]]:
     ]
 
 
-def read_pairs(path: str, table: Long, encoding: str) -> tuple[Axis, Axis]:
+def read_pairs(table: Long, options: Namespace) -> tuple[Axis, Axis]:
     """The cells that a second file asks for. Its header, if any, names the table's id columns."""
-    source, _ = locate_table(load(path, encoding), None, 0, has_header=False)
+    source, _ = locate_table(load(options.cells, options.encoding), None, 0, has_header=False)
     first = list(map(as_word, source.sample()[0][1]))
     axes = table.rows, table.cols
     names = [as_word(table.values.sheet.names[axis.col]) for axis in axes]
@@ -345,5 +359,6 @@ def read_pairs(path: str, table: Long, encoding: str) -> tuple[Axis, Axis]:
         source, _ = locate_table(source, source.separator, 0, has_header=True)
     sheet = read_sheet(source)
     sheet = sheet.without(sheet.is_empty)
-    rows, cols = (Axis.of(sheet, col) for col in (map(first.index, names) if is_named else (0, 1)))
+    columns = map(first.index, names) if is_named else (0, 1)
+    rows, cols = (Axis.of(sheet, col, options.case or "keep") for col in columns)
     return rows, cols

@@ -3,8 +3,9 @@
 import io
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from discretemc._arrays import Bools, Codes, Floats, Integers
+from discretemc._runtime import thread_count
 from discretemc.cli.messages import counted, listed, quoted
 from discretemc.cli.source import Record, Source, span
 from discretemc.cli.spelling import GAPS, Texts, as_word, is_gap, shown_mark
@@ -112,11 +114,11 @@ class Sheet:
         return not any(map(str.strip, self.column(col)[1]))
 
 
-def _read_csv(source: Source, first: Record, **options: Any) -> Any:
+def _read_csv(source: Source, first: Record, part: memoryview | None = None, **options: Any) -> Any:
     """A row for ``first``, which sets the width and the types, then one for each record."""
     head = source.delimiter.join(first).encode() + b"\n"
     return pd.read_csv(
-        io.BytesIO(head + memoryview(source.content)[source.start :]),
+        io.BytesIO(head + (part or memoryview(source.content)[source.start :])),
         sep=source.delimiter,
         header=None,
         skipinitialspace=source.is_padded,
@@ -144,11 +146,14 @@ def _measured_columns(sample: list[Record], width: int) -> list[int]:
     return found
 
 
-def _read_tall(source: Source, sample: list[Record], width: int, measured: list[int]) -> Cells:
+def _read_tall(
+    source: Source, sample: list[Record], width: int, measured: list[int], n_jobs: int | None
+) -> Cells:
     worded = [col for col in range(width) if col not in measured]
     # pandas is quickest on varied text that it finds to be text, which the first row makes sure of.
     types = {col: "category" for col in worded if not _varies(sample, col)}
-    frame = _read_csv(
+    read = partial(
+        _read_csv,
         source,
         ["0" if col in measured else "text" for col in range(width)],
         dtype=types | dict.fromkeys(measured, "float64"),
@@ -157,32 +162,42 @@ def _read_tall(source: Source, sample: list[Record], width: int, measured: list[
         keep_default_na=False,
         decimal=shown_mark(cell for record in sample for cell in record) or ".",
     )
-    numbers = {col: frame[col].to_numpy()[1:] for col in measured}
+
+    def join(col: int) -> Any:
+        parts = [frame[col].iloc[1:] for frame in frames]
+        if col in types:
+            cells = pd.api.types.union_categoricals(parts)
+            return cells.codes, cells.categories
+        return np.concatenate(parts) if col in measured else pd.factorize(pd.concat(parts).array)
+
+    with ThreadPoolExecutor(thread_count(n_jobs)) as pool:
+        frames = list(pool.map(read, source.parts()))
+        columns = list(pool.map(join, range(width)))
+    numbers = {col: columns[col] for col in measured}
     if any(np.isinf(column).any() for column in numbers.values()):
         raise ValueError("a value is infinite")
-    codes = np.zeros((len(frame) - 1, width), np.int32, order="F")
+    codes = np.zeros((sum(len(frame) - 1 for frame in frames), width), np.int32, order="F")
     texts, n_texts = [np.array([""], object)], 1
     for col in worded:
-        cells = frame[col].array
-        own, distinct = (cells.codes, cells.categories) if col in types else pd.factorize(cells)
-        np.add(own[1:], np.int32(n_texts), out=codes[:, col], casting="unsafe")
+        own, distinct = columns[col]
+        np.add(own, np.int32(n_texts), out=codes[:, col], casting="unsafe")
         texts.append(np.asarray(distinct, object))
         n_texts += len(distinct)
     return codes, np.concatenate(texts), numbers
 
 
-def _read_cells(source: Source, sample: list[Record], width: int) -> Cells:
+def _read_cells(source: Source, sample: list[Record], width: int, n_jobs: int | None) -> Cells:
     bytes_a_row = sum(len(",".join(record)) + 1 for record in sample) / len(sample)
     if len(source.content) < _FEWEST_TALL_ROWS * bytes_a_row:
         cells = _read_csv(source, ["text"] * width, dtype=object).to_numpy()[1:]
         codes, texts = pd.factorize(cells.ravel("F"))
         return codes.astype(np.int32).reshape(cells.shape, order="F"), texts, {}
     try:
-        return _read_tall(source, sample, width, _measured_columns(sample, width))
+        return _read_tall(source, sample, width, _measured_columns(sample, width), n_jobs)
     except pd.errors.ParserError:
         raise
     except ValueError:  # something further down is no plain number
-        return _read_tall(source, sample, width, [])
+        return _read_tall(source, sample, width, [], n_jobs)
 
 
 def _check_lengths(source: Source, first: Record) -> Integers:
@@ -204,8 +219,7 @@ def _check_lengths(source: Source, first: Record) -> Integers:
 
 def _is_regular(source: Source, codes: Codes, texts: Texts, measured: dict[int, Floats]) -> bool:
     """A quick sign that no line is empty or short, which pandas would pad in silence."""
-    content = np.frombuffer(source.content, np.uint8, offset=source.start)
-    if np.count_nonzero(content == ord(source.delimiter)) != codes.size - len(codes):
+    if source.count_separators() != codes.size - len(codes):
         return False
     is_blank = np.array([not text or text.isspace() for text in texts.tolist()], bool)
     empty = np.flatnonzero(np.isnan(measured[0]) if 0 in measured else is_blank[codes[:, 0]])
@@ -216,7 +230,7 @@ def _is_regular(source: Source, codes: Codes, texts: Texts, measured: dict[int, 
     return not len(empty)
 
 
-def read_sheet(source: Source) -> Sheet:
+def read_sheet(source: Source, n_jobs: int | None = 1) -> Sheet:
     """The cells from the source's start on, less blank lines and empty rows at the end."""
     sample = [record for _, record in source.sample()]
     first = source.header or sample[0]
@@ -229,11 +243,11 @@ def read_sheet(source: Source) -> Sheet:
     is_small = len(source.content) < _SMALL_BYTES
     lengths = _check_lengths(source, first) if is_small or width > len(first) else None
     try:
-        codes, texts, measured = _read_cells(source, sample, width)
+        codes, texts, measured = _read_cells(source, sample, width, n_jobs)
     except pd.errors.ParserError:  # a line is too long, perhaps only by blank cells
         lengths = _check_lengths(source, first)
         width = max(len(record) for _, record in source.records())
-        codes, texts, measured = _read_cells(source, sample, width)
+        codes, texts, measured = _read_cells(source, sample, width, n_jobs)
     if lengths is None:
         is_regular = _is_regular(source, codes, texts, measured)
         lengths = np.full(len(codes), -1) if is_regular else _check_lengths(source, first)

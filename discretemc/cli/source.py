@@ -11,6 +11,8 @@ from itertools import compress, islice
 from math import isnan
 from pathlib import Path
 
+import numpy as np
+
 from discretemc.cli.messages import quoted
 from discretemc.cli.spelling import Notation, as_word, is_gap, marks_of
 
@@ -22,6 +24,7 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", "::": "::", "|": "|", ",": "comma
 _DOUBLE_COLON = "\x1f"  # parsers take one character
 _SAMPLE_LINES = 300
 _SAMPLE_CHARACTERS = 2**17
+_PART_BYTES = 2**22
 _MOST_TITLE_LINES = 50
 _MOST_COLUMNS_JUDGED = 40
 _WORKBOOKS = {".xls", ".xlsx", ".xlsm", ".ods", ".numbers", ".parquet", ".sav", ".dta"}
@@ -79,6 +82,22 @@ class Source:
                 break
         return sample
 
+    def parts(self) -> Iterator[memoryview]:
+        """Runs of whole records. With quotes, a line end may be within a cell, so there is one."""
+        start, size = self.start, len(self.content)
+        step = size if self.has_quotes() else _PART_BYTES
+        while start < size:
+            stop = self.content.find(b"\n", start + step) + 1 or size
+            yield memoryview(self.content)[start:stop]
+            start = stop
+
+    def has_quotes(self) -> bool:
+        return self.content.find(b'"', self.start) >= 0
+
+    def count_separators(self) -> int:
+        code = ord(self.delimiter)
+        return sum(int(np.count_nonzero(np.asarray(part) == code)) for part in self.parts())
+
     def from_line(self, line: int) -> "Source":
         passed = sum(len(text.encode()) for text in islice(self.lines(), line - self.first_line))
         return replace(self, start=self.start + passed, first_line=line)
@@ -104,7 +123,9 @@ def load(path: str, encoding: str) -> Source:
         ) from None
     except (gzip.BadGzipFile, EOFError) as error:
         raise ValueError(f"{name} is not a whole gzip file: {error}") from None
-    content = text.removeprefix(BYTE_ORDER_MARK).rstrip("\r\n").encode()
+    content = text.removeprefix(BYTE_ORDER_MARK).encode()
+    if content.endswith((b"\n\n", b"\n\r\n")):
+        content = content.rstrip(b"\r\n")
     if b"\n" not in content:
         content = content.replace(b"\r", b"\n")
     if (position := content.find(b"\0")) >= 0:  # pandas would cut the cell short there
@@ -192,9 +213,7 @@ def _has_header(records: list[Record]) -> bool | None:
         for col in range(len(first))
     ]
     is_numeric = [2 * sum(bool(marks_of(cell)) for cell in cells) > len(cells) for cells in below]
-    n_names = sum(
-        _is_word(cell) and numeric for cell, numeric in zip(first, is_numeric, strict=True)
-    )
+    n_names = sum(map(_is_word, compress(first, is_numeric)))
     numbers = [cell.strip() for cell in first if marks_of(cell)]
     if n_names >= max(1, len(numbers)):
         return True

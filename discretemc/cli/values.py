@@ -169,7 +169,11 @@ def _check_numbers(values: Values, options: Namespace) -> None:
         if n_numbers[position] >= n_others[position] or all(map(marks_of, examples)):
             is_stray = ~is_number[:, position] & ~values.is_gap[:, position]
             text = values.sheet.texts[values.sheet.codes[np.argmax(is_stray), col]]
-            hint = "" if position or len(values.cols) == 1 else "; for a column of ids give --id"
+            hint = ""
+            if is_stray[0] and np.count_nonzero(is_stray) == 1:
+                hint = "; if this is a line of units or a second header, remove it"
+            elif not position and len(values.cols) > 1:
+                hint = "; for a column of ids give --id"
             values.refuse(is_stray, col, _why_no_number(text, values.notation) + hint)
         numbers[:, position] = np.nan
     lowest = np.fmin.reduce(numbers, axis=0)

@@ -75,34 +75,43 @@ def _join_cells(writer: Writer, sheet: Sheet, codes: Codes, texts: Texts) -> Non
         writer.write(cells)
 
 
-def _splice_cells(writer: Writer, sheet: Sheet, codes: Codes, texts: Texts) -> bool:
-    """Copy the input around the filled cells, if every separator and line end closes a cell.
+def _can_splice(writer: Writer, sheet: Sheet) -> bool:
+    """Whether each separator and line end of the input closes one of the sheet's cells."""
+    source, (n_rows, n_cols) = sheet.source, sheet.codes.shape
+    return (
+        not (source.is_padded or source.has_quotes())
+        and writer.separator in (",", ";", "\t")
+        and (
+            writer.separator == source.separator or writer.separator.encode() not in source.content
+        )
+        and (not source.header or bool(sheet.names[-1]))
+        and sheet.records[-1] == n_rows - 1
+        and source.count_separators() == n_rows * (n_cols - 1)
+    )
 
-    That is several times quicker than joining them all.
-    """
-    source = sheet.source
-    content, old, new = source.content, source.delimiter.encode(), writer.separator.encode()
-    is_plain = not source.is_padded and len(new) == 1 and new != b" " and b'"' not in content
-    if not is_plain or (new != old and new in content):
-        return False
-    content = content[source.start :].replace(b"\r\n", b"\n").replace(old, new) + b"\n"
-    characters = np.frombuffer(content, np.uint8)
-    ends = np.flatnonzero((characters == ord(new)) | (characters == ord("\n")))
-    if len(ends) != codes.size or sheet.records[-1] >= len(codes) or b"\r" in content:
-        return False
-    filled = np.flatnonzero(codes.ravel() >= len(sheet.texts))
+
+def _splice_cells(writer: Writer, sheet: Sheet, codes: Codes, texts: Texts) -> None:
+    """Copy the input around the filled cells, which is several times quicker than joining all."""
+    old, new = sheet.source.delimiter.encode(), writer.separator.encode()
     answers = np.array([text.encode() for text in texts[len(sheet.texts) :]], object)
-    copied = 0
-    for cells in np.split(filled, range(_CELLS_AT_ONCE, len(filled), _CELLS_AT_ONCE)):
-        froms = [copied, *ends[cells].tolist()]
-        tos = np.where(cells > 0, ends[cells - 1] + 1, 0).tolist()
-        pieces = [b""] * (2 * len(cells))
-        pieces[::2] = [content[a:b] for a, b in zip(froms, tos, strict=False)]
-        pieces[1::2] = answers[codes.ravel()[cells] - len(sheet.texts)].tolist()
+    remaining = codes.ravel()
+    for part in sheet.source.parts():
+        content = bytes(part) + b"\n"
+        if b"\r" in content:
+            content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        content = content if old == new else content.replace(old, new)
+        characters = np.frombuffer(content, np.uint8)
+        ends = np.flatnonzero((characters == ord(new)) | (characters == ord("\n")))
+        n_cells = min(len(remaining), len(ends) - len(ends) % codes.shape[1])
+        own, remaining = remaining[:n_cells] - len(sheet.texts), remaining[n_cells:]
+        filled, starts = np.flatnonzero(own >= 0), np.append(0, ends + 1)
+        kept = zip(
+            [0, *ends[filled].tolist()], [*starts[filled].tolist(), starts[n_cells]], strict=True
+        )
+        pieces = [b""] * (2 * len(filled) + 1)
+        pieces[::2] = [content[start:stop] for start, stop in kept]
+        pieces[1::2] = answers[own[filled]].tolist()
         writer.write_text(b"".join(pieces).decode())
-        copied = froms[-1]
-    writer.write_text(content[copied:].decode())
-    return True
 
 
 def write_sheet(writer: Writer, values: Values, fills: Fills) -> None:
@@ -117,9 +126,8 @@ def write_sheet(writer: Writer, values: Values, fills: Fills) -> None:
         codes[rows, col] = n_texts + own
         parts.append(writer.quote(spelled))
         n_texts += len(spelled)
-    texts = np.concatenate(parts)
-    if not (is_unchanged and _splice_cells(writer, sheet, codes, texts)):
-        _join_cells(writer, sheet, codes, texts)
+    write = _splice_cells if is_unchanged and _can_splice(writer, sheet) else _join_cells
+    write(writer, sheet, codes, np.concatenate(parts))
 
 
 def _is_device(path: Path) -> bool:
