@@ -32,7 +32,7 @@ _HOMES = {
     "register": "registry",
     "save": "persistence",
 }
-_SUBMODULES = ["datasets", "evaluation", "plotting", "testing"]
+_SUBMODULES = ["datasets", "distributed", "evaluation", "plotting", "testing"]
 __all__ = sorted(_HOMES)
 
 

@@ -69,18 +69,17 @@ class BaseCompleter(BaseEstimator):
         """Learn from ``Observations`` or a wide table. If it fails, the model stays as it was."""
         observations = as_observations(observations)
         with self.drafting(observations) as draft:
-            for name in [name for name in vars(draft) if name.endswith("_")]:
-                if name != "observations_":
-                    delattr(draft, name)
             draft.fit_codes(observations)
         return self
 
     @contextmanager
-    def drafting(self, observations: Observations) -> Iterator[Self]:
+    def drafting(self, observations: Observations, *, afresh: bool = True) -> Iterator[Self]:
         """A shallow copy to work on, which replaces this model's state only on success."""
-        if not len(observations):
+        if not len(observations) + observations.n_remote:
             raise ValueError("there is too little data to fit: no cell is observed")
         draft = copy.copy(self)
+        if afresh:
+            draft.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")}
         draft.observations_ = observations
         with single_threaded_blas():
             yield draft
@@ -190,6 +189,6 @@ class OnlineCompleter(FoldInCompleter):
             is_added = np.ones(len(merged), bool)
             is_added[: len(previous)] = merged.values[: len(previous)] != previous.values
             added = merged.take(is_added)
-        with self.drafting(merged) as draft:
+        with self.drafting(merged, afresh=False) as draft:
             draft.update_codes(previous, added)
         return self

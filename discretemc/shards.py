@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
+import numpy as np
+
 from discretemc._arrays import Offsets
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
@@ -17,6 +19,13 @@ from discretemc.data.units import Units
 Axis = Literal["row", "column"]
 Held = TypeVar("Held", covariant=True)
 Result = TypeVar("Result")
+
+
+def balanced_cuts(counts: Offsets, n_strips: int) -> Offsets:
+    """Bounds that split the codes into strips with about as many entries each."""
+    totals = np.cumsum(counts + 1e-3)  # so that long runs of empty rows are split too
+    inner = np.searchsorted(totals, totals[-1] * np.arange(1, n_strips) / n_strips, side="right")
+    return np.concatenate([[0], inner, [len(counts)]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +96,7 @@ class LocalShards(Generic[Held]):
 
     def prepare(
         self, build: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
-    ) -> "LocalShards[Result]":
+    ) -> Shards[Result]:
         return LocalShards(self.map(build, *shared, each=each)[0], self.spans)
 
     def map(
@@ -119,6 +128,6 @@ class LocalEntries:
     def units(self) -> Units:
         return Units.of(self.outline)
 
-    def split(self, axis: Axis, cuts: Offsets | None = None) -> LocalShards[Shard]:
+    def split(self, axis: Axis, cuts: Offsets | None = None) -> Shards[Shard]:
         span = slice(0, self.outline.shape[0 if axis == "row" else 1])
         return LocalShards(Shard(self.outline, span), [span])

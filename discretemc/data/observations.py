@@ -19,7 +19,7 @@ from discretemc.data.labels import UNKNOWN, Labels, as_ids, plain
 from discretemc.data.repeats import Duplicates, resolve_repeats
 from discretemc.data.scales import Scale, Scales
 from discretemc.data.tables import TableLevels, as_frame, name_cell, read_table
-from discretemc.data.values import Levels, declare, outside_levels, read_values
+from discretemc.data.values import Levels, declare, outside_levels, read_entries
 
 MOST_ENTRIES = 2**31 - 1
 _CHUNK = 2**20
@@ -53,6 +53,8 @@ class Observations:
         Each entry's value. Levels in words are numbered from 0.
     scales : Scales
         The legal values of each column.
+    n_remote : int
+        How many more entries stayed on a cluster, in a model that was fitted there.
     """
 
     row_axis: Labels
@@ -61,6 +63,7 @@ class Observations:
     col_codes: Codes
     values: Floats
     scales: Scales
+    n_remote: int = 0
 
     def __init__(
         self,
@@ -94,21 +97,33 @@ class Observations:
         duplicates: Duplicates,
     ) -> None:
         vars(self).update(row_axis=row_axis, col_axis=col_axis)
-        values, scale = read_values(
-            given, declare(levels), lambda entry: self.name_cell(rows[entry], cols[entry])
-        )
-        if not (is_finite := np.isfinite(values)).all():
-            for entry in np.flatnonzero(np.isinf(values))[:1]:
-                place = self.name_cell(rows[entry], cols[entry])
-                raise ValueError(f"the value at {place} is infinite")
-            rows, cols, values = rows[is_finite], cols[is_finite], values[is_finite]
-        del is_finite
+        rows, cols, values, scale = read_entries(rows, cols, given, declare(levels), self.name_cell)
         rows, cols, values = resolve_repeats(
             rows, cols, values, self.shape, duplicates, self.name_cell
         )
-        scale = scale or Scale(infer_levels(values))
-        scales = Scales.pack([scale], np.zeros(len(col_axis), np.int32))
+        scales = Scales.shared(scale or Scale(infer_levels(values)), len(col_axis))
         self._set_entries(rows, cols, values, scales)
+
+    @classmethod
+    def from_codes(
+        cls,
+        axes: tuple[Labels, Labels],
+        rows: Codes,
+        cols: Codes,
+        values: Floats,
+        scales: Scales,
+        *,
+        duplicates: Duplicates | None = None,
+        n_remote: int = 0,
+    ) -> "Observations":
+        """For the library's own use: take over valid codes and finite values, with no copy."""
+        observations = cls._assemble(row_axis=axes[0], col_axis=axes[1], n_remote=n_remote)
+        if duplicates:
+            rows, cols, values = resolve_repeats(
+                rows, cols, values, observations.shape, duplicates, observations.name_cell
+            )
+        observations._set_entries(rows, cols, values, scales)
+        return observations
 
     def _set_entries(
         self, rows: Codes, cols: Codes, values: Floats, scales: Scales, n_checked: int = 0
@@ -299,7 +314,7 @@ class Observations:
         row_axis, row_of_more = self.row_axis.extend(more.row_axis)
         col_axis, col_of_more = self.col_axis.extend(more.col_axis)
         self._check_same_words(more, col_of_more)
-        merged = self._assemble(row_axis=row_axis, col_axis=col_axis)
+        merged = self._assemble(row_axis=row_axis, col_axis=col_axis, n_remote=self.n_remote)
         rows, cols, values = resolve_repeats(
             np.concatenate([self.row_codes, row_of_more.take(more.row_codes)]),
             np.concatenate([self.col_codes, col_of_more.take(more.col_codes)]),

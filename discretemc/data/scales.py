@@ -50,6 +50,10 @@ class Scales:
             {s: scale.names for s, scale in enumerate(scales) if scale.names is not None},
         )
 
+    @classmethod
+    def shared(cls, scale: Scale, n_cols: int) -> "Scales":
+        return cls.pack([scale], np.zeros(n_cols, np.int32))
+
     def __len__(self) -> int:
         return len(self.declared)
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Floats
+from discretemc._arrays import Codes, Floats
 from discretemc.data.labels import plain
 from discretemc.data.scales import Scale
 
@@ -98,3 +98,15 @@ def read_values(column: Any, scale: Scale | None, place: Place) -> tuple[Floats,
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return column.to_numpy().astype(float), scale
     return column.to_numpy(float, na_value=np.nan, copy=True), scale
+
+
+def read_entries(
+    rows: Codes, cols: Codes, given: Any, scale: Scale | None, name_cell: Callable[[int, int], str]
+) -> tuple[Codes, Codes, Floats, Scale | None]:
+    """The entries that are not gaps, with their values as floats, and the declared scale if any."""
+    values, scale = read_values(given, scale, lambda entry: name_cell(rows[entry], cols[entry]))
+    if (is_finite := np.isfinite(values)).all():
+        return rows, cols, values, scale
+    for entry in np.flatnonzero(np.isinf(values))[:1]:
+        raise ValueError(f"the value at {name_cell(rows[entry], cols[entry])} is infinite")
+    return rows[is_finite], cols[is_finite], values[is_finite], scale

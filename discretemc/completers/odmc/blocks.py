@@ -12,19 +12,13 @@ from discretemc._arrays import Offsets, Words
 from discretemc._kernels import sgd
 from discretemc.completers.odmc.intervals import Intervals
 from discretemc.data.observations import Observations
+from discretemc.shards import balanced_cuts
 
 _FEWEST_ENTRIES_A_BLOCK = 4096
 _MOST_STRIPS = 32
 _TILE_BITS = 11  # the factors of 2048 rows stay in the second-level cache
 _FEWEST_ENTRIES_A_TILE = 256
 _CHUNK = 2**16
-
-
-def _cuts(counts: Offsets, size: int) -> Offsets:
-    """Split the codes into strips with about as many entries each."""
-    totals = np.cumsum(counts + 1e-3)  # so that long runs of empty rows are split too
-    inner = np.searchsorted(totals, totals[-1] * np.arange(1, size) / size, side="right")
-    return np.concatenate([[0], inner, [len(counts)]])
 
 
 def _bits(cuts: Offsets) -> int:
@@ -46,7 +40,7 @@ class Grid:
         while size < _MOST_STRIPS and n_entries >= _FEWEST_ENTRIES_A_BLOCK * (2 * size) ** 2:
             size *= 2
         while True:  # a cell within its block must fit one word
-            row_cuts, col_cuts = _cuts(row_counts, size), _cuts(col_counts, size)
+            row_cuts, col_cuts = balanced_cuts(row_counts, size), balanced_cuts(col_counts, size)
             row_bits, col_bits = _bits(row_cuts), _bits(col_cuts)
             if row_bits + col_bits <= 32:
                 break
