@@ -39,8 +39,8 @@ def _draw_cells(
     col_share = col_weight / col_weight.sum()
     # Draws are with replacement, so raise their rate until enough distinct cells are expected.
     row_kinds, col_kinds = (
-        np.array([part.mean() for part in np.array_split(np.sort(w), min(len(w), 200))])
-        for w in (row_weight, col_weight)
+        np.quantile(weight, np.arange(0.5, 300) / 300, method="inverted_cdf")
+        for weight in (row_weight, col_weight)
     )
     weights = np.outer(row_kinds, col_kinds)
     low, high = 0.0, 50 / weights.min()

@@ -43,8 +43,9 @@ class ODMC(OnlineCompleter):
     threshold_regularization : float, optional
         The paper's eta: the pull of each threshold towards one half. By default it follows the
         noise, and the thresholds are also kept from narrowing the whole scale.
-    margin : float
+    margin : float, optional
         How far inside its thresholds a score must be to cost nothing, in gaps between levels.
+        By default one half, and less where there is little noise.
     biases : bool
         Whether each row and column has an offset of its own.
     step_rule : {"adaptive", "paper"}
@@ -91,7 +92,7 @@ class ODMC(OnlineCompleter):
         *,
         regularization: float | None = None,
         threshold_regularization: float | None = None,
-        margin: float = 0.5,
+        margin: float | None = None,
         biases: bool = True,
         step_rule: str = "adaptive",
         learning_rate: float | None = None,
@@ -132,9 +133,9 @@ class ODMC(OnlineCompleter):
         return cls(**form)
 
     def _settings(self, entries: Entries, priors: tuple[Prior, Prior]) -> Settings:
-        def optional(name: str, *, strict: bool = False) -> float | None:
+        def optional(name: str, *, high: float = np.inf, strict: bool = False) -> float | None:
             value = getattr(self, name)
-            return None if value is None else check_number(name, value, strict=strict)
+            return None if value is None else check_number(name, value, 0, high, strict=strict)
 
         check_choice("step_rule", self.step_rule, ["adaptive", "paper"])
         adaptive = self.step_rule == "adaptive"
@@ -153,7 +154,7 @@ class ODMC(OnlineCompleter):
             learning_rate=optional("learning_rate", strict=True) or rate * (1 - momentum),
             regularization=optional("regularization"),
             threshold_regularization=optional("threshold_regularization"),
-            margin=check_number("margin", self.margin, 0, 1),
+            margin=optional("margin", high=1),
             biases=bool(self.biases),
             adaptive=adaptive,
             step_decay=check_number("step_decay", self.step_decay),
@@ -182,8 +183,7 @@ class ODMC(OnlineCompleter):
 
     def update_codes(self, previous: Observations, added: Observations) -> None:
         merged = self.observations_
-        holds_every_entry = len(previous) == self.rows_.counts.sum()
-        if holds_every_entry and len(merged) >= 2 * self.n_fitted_:
+        if not merged.n_remote and len(merged) >= 2 * self.n_fitted_:
             # Refitting at each doubling keeps a stream as good as one fit, at twice its cost.
             params, self.random_state = self.random_state, self.seed_
             self.fit_codes(merged)

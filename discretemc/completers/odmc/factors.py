@@ -96,7 +96,7 @@ class Traits:
             is_seen=(counts > 0).astype(np.float32),
             pace=prior.mean_count**0.25 / np.sqrt(root),
             # The whole penalty grows as the root of the count; over all entries this averages 1.
-            weight=np.float32(prior.mean_count / prior.mean_root_count) / root,
+            weight=(prior.mean_count / prior.mean_root_count / root).astype(np.float32),
             popularity=np.log(n) - np.float32(prior.mean_log_count),
         )
 

@@ -8,8 +8,8 @@ from discretemc._arrays import Codes, Floats, Offsets, Singles, Words
 from discretemc.data.scales import Scales
 from discretemc.data.units import Units
 
-_LINEAR_UP_TO = 4.0
-_HIGHEST_SCORE = 20.0
+_LINEAR_UP_TO = 8.0
+_HIGHEST_SCORE = 24.0
 _SMALLEST_TARGET = 1e-12  # the bits of any smaller float could be taken for a slot
 
 

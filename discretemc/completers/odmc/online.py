@@ -74,7 +74,7 @@ def update(
     blocks = Blocks.pack(batch, range(grid.size), grid, intervals, seed, n_threads)
     priors = state.row_prior, state.col_prior
     traits = [Traits.of(g.counts, prior) for g, prior in zip(growths, priors, strict=True)]
-    table = intervals.table(state.fractions, settings.margin)
+    table = intervals.table(state.fractions, settings.margin_at(state.noise))
 
     def descend(share: float) -> tuple[Factors, Factors, Offsets]:
         rows, cols = (s.to_factors(n, settings) for s, n in zip(sides, merged.shape, strict=True))
@@ -141,7 +141,7 @@ def fold_in(
     safe: Floats = 1 / (np.square(cols.vectors).sum(axis=1).max() + 1e-9)
     steps = _steps(settings, state, _NEW_ROW_EPOCHS, 1.0)
     steps = [replace(step, largest=min(step.largest, float(safe))) for step in steps]
-    table = intervals.table(state.fractions, settings.margin)
+    table = intervals.table(state.fractions, settings.margin_at(state.noise))
     at_once = 2 ** (32 - (n_cols - 1).bit_length())
     for start in range(0, n_rows, at_once):
         span = slice(start, min(start + at_once, n_rows))

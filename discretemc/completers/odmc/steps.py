@@ -27,11 +27,15 @@ class Settings:
     learning_rate: float
     regularization: float | None
     threshold_regularization: float | None
-    margin: float
+    margin: float | None
     biases: bool
     adaptive: bool
     step_decay: float
     momentum: float
+
+    def margin_at(self, noise: float) -> float:
+        """Noisy levels are best fitted by their middles; clean ones show where they end."""
+        return min(0.5, 0.2 + noise**0.5) if self.margin is None else self.margin
 
 
 def noise_edge(rows: Prior, cols: Prior) -> float:

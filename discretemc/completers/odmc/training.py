@@ -226,7 +226,7 @@ class Training:
 
     def _epoch(self, cols: Factors, state: State, step: Step, twist: int) -> Offsets:
         grid, settings, width = self.grid, self.settings, len(self.strips[0])
-        table = self.intervals.table(state.fractions, settings.margin)
+        table = self.intervals.table(state.fractions, settings.margin_at(state.noise))
         plan = _Pass(step, state.row_prior, table, twist, settings.momentum, self.n_jobs)
         step.set_dials(cols, self.col_traits, state.col_prior)
         at_once, work = width, self.n_entries * padded(settings.rank) / grid.size / len(self.strips)
