@@ -35,7 +35,7 @@ class Settings:
 
     def margin_at(self, noise: float) -> float:
         """Noisy levels are best fitted by their middles; clean ones show where they end."""
-        return min(0.5, 0.2 + noise**0.5) if self.margin is None else self.margin
+        return min(max(1.2 * noise**0.5, 0.3), 0.5) if self.margin is None else self.margin
 
 
 def noise_edge(rows: Prior, cols: Prior) -> float:
