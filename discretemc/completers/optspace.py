@@ -55,9 +55,8 @@ class OptSpace(PenalizedModel, FoldingModel):
             (pattern.col_counts, pattern.cols),
         ):
             most = 2 * counts.mean()
-            residuals = (
-                residuals * np.sqrt(most / np.maximum(counts, most), dtype=np.float32)[codes]
-            )
+            weights = np.sqrt(most / np.maximum(counts, most), dtype=np.float32)
+            residuals = residuals * weights[codes]
         return residuals
 
     def _factor_ridge(self, problem: Problem, fit: Estimate) -> Floats:
@@ -74,14 +73,9 @@ class OptSpace(PenalizedModel, FoldingModel):
         while True:
             left, right = fit.left, fit.right
             of_left, of_right = gram(left), gram(right)
-            slope, scaled = map(
-                np.vstack,
-                zip(
-                    _descent(pattern.by_row, residuals, left, right, of_right, ridge),
-                    _descent(pattern.by_col, residuals, right, left, of_left, ridge),
-                    strict=True,
-                ),
-            )
+            for_rows = _descent(pattern.by_row, residuals, left, right, of_right, ridge)
+            for_cols = _descent(pattern.by_col, residuals, right, left, of_left, ridge)
+            slope, scaled = map(np.vstack, zip(for_rows, for_cols, strict=True))
             size = inner(slope, scaled)
             memory = max((size - inner(slope, last_scaled)) / last_size, 0.0)  # Polak-Ribiere
             direction = scaled + memory * direction
@@ -97,10 +91,8 @@ class OptSpace(PenalizedModel, FoldingModel):
             for _ in range(_HALVINGS):
                 moved = left + step * d_left, right + step * d_right
                 new_fit, new_residuals = problem.recenter(fit.with_factors(*moved), residuals)
-                if (
-                    inner(new_residuals, new_residuals) + ridge * inner(*map(gram, moved))
-                    < 1.05 * cost
-                ):
+                new_cost = inner(new_residuals, new_residuals) + ridge * inner(*map(gram, moved))
+                if new_cost <= 1.05 * cost:  # the effects have a penalty too, left out of this
                     break
                 step /= 2
             fit, residuals = new_fit, new_residuals

@@ -42,6 +42,7 @@ Item = TypeVar("Item")
 MOST_RANK = 64
 MOST_ITERATIONS = 2000
 _WEAKEST = 1e-6
+_STRONGEST = 1e6  # far past any use, and well within single precision
 _ROUGH_TOL = 4
 _ROUGH_ITERATIONS = 200
 _BYTES_PER_FACTOR = 48
@@ -196,7 +197,7 @@ class ThresholdedModel(StoppedModel):
         self.regularization = regularization
 
     def fit_codes(self, observations: Observations) -> None:
-        check_number("regularization", self.regularization, strict=True)
+        check_number("regularization", self.regularization, _WEAKEST, _STRONGEST)
         super().fit_codes(observations)
 
 
@@ -295,7 +296,7 @@ class PenalizedModel(IterativeModel):
     def _solve(self, problem: Problem, most: int, seed: int) -> Estimate:
         check_integer("max_iter", self.max_iter)
         if self.regularization is not None:
-            check_number("regularization", self.regularization)
+            check_number("regularization", self.regularization, 0, _STRONGEST)
         start, rank, penalty = None, most, self.regularization
         if penalty is None or (self.exact_rank and self.rank is None):
             validation = self._validation(seed)
