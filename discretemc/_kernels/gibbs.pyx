@@ -9,11 +9,14 @@ Factors are a multiple of 8 wide. `others` and `segments` end in 8 zeros.
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport log
+from libc.math cimport log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from .gaussian cimport cdf, density, greater, lesser, quantile, sqrtf, tail, truncated, uniform
+from .gaussian cimport (
+    LANES, cdf, density, every, first_of, flipped, greater, lesser, load, pack, quantile,
+    root_of, store, tail, uniform
+)
 from .lanes cimport at_least_one, first8, spread, sqrt8, sum_each, unit8
 from .simd cimport (
     f32x8, flush_denormals, load8, mix64, prefetch, restore_denormals, splat8, store8, sum8
@@ -22,6 +25,7 @@ from .simd cimport (
 cdef enum:
     BATCH = 128  # entries whose intermediate values stay on the stack
     WIDEST = 512
+    FURTHEST = 9  # deviations
     CACHED_FLOATS = 1 << 19
     FIXED_POINT = 4096
 
@@ -40,6 +44,7 @@ cdef struct Pass:
 
 cdef struct Move:
     Py_ssize_t n_free
+    bint scales_prior
     float step, jitter, shape, rate, most_precision
 
 cdef struct Batch:
@@ -114,6 +119,41 @@ cdef inline bint pin_exact_entries(Batch *batch, const float *fractions, int n) 
     return n_exact == n
 
 
+cdef inline void draw_truncated(
+    Batch *batch, Py_ssize_t n, const float *weights, float precision, uint64_t key,
+    uint32_t position, float *residuals,
+) noexcept nogil:
+    """Normal residuals that put each latent value within its bounds, by inversion.
+
+    Each interval is mirrored into the lower tail, where floats are finest; one too far out even
+    for that is moved in, and the draw moved back. Short loops let the processor overlap rounds.
+    """
+    cdef float shares[BATCH]
+    cdef pack root, low, high, center, far, near, shift, below
+    cdef Py_ssize_t k, e
+    for k in range(n // LANES):
+        e = k * LANES
+        root = root_of(greater(load(weights + e) * every(precision), every(1e-12)))
+        low = (load(batch.low + e) - load(batch.score + e)) * root
+        high = (load(batch.high + e) - load(batch.score + e)) * root
+        center = every(0) - low - high
+        store(batch.low + e, lesser(flipped(low, center), flipped(high, center)))
+        store(batch.high + e, greater(flipped(low, center), flipped(high, center)))
+        store(batch.score + e, flipped(every(1) / root, center))
+        store(shares + e, uniform(key, position + e))
+    for k in range(n // LANES):
+        e = k * LANES
+        far, near = load(batch.low + e), load(batch.high + e)
+        shift = greater(every(-FURTHEST) - near, every(0))
+        below = tail(far + shift)
+        store(shares + e, below + load(shares + e) * (cdf(near + shift) - below))
+    for k in range(n // LANES):
+        e = k * LANES
+        far, near = load(batch.low + e), load(batch.high + e)
+        center = quantile(load(shares + e)) - greater(every(-FURTHEST) - near, every(0))
+        store(residuals + e, lesser(greater(center, far), near) * load(batch.score + e))
+
+
 cdef inline float draw_residuals(
     const Pass *p, int64_t first, Py_ssize_t n, const float *factors, float precision,
     uint64_t key, float *weights, float *residuals,
@@ -122,7 +162,6 @@ cdef inline float draw_residuals(
     cdef Batch batch
     cdef Py_ssize_t start = 0
     cdef int e, size
-    cdef float root
     cdef f32x8 residual, squares = splat8(0)
     while start < n:
         size = min(n - start, BATCH)
@@ -131,13 +170,7 @@ cdef inline float draw_residuals(
             for e in range(padded(size)):
                 residuals[e] = batch.low[e] - batch.score[e]
         else:
-            for e in range(padded(size)):
-                root = sqrtf(greater(precision * weights[e], 1e-12))
-                residuals[e] = truncated(
-                    (batch.low[e] - batch.score[e]) * root,
-                    (batch.high[e] - batch.score[e]) * root,
-                    uniform(key, <uint32_t>start + e),
-                ) / root
+            draw_truncated(&batch, padded(size), weights, precision, key, start, residuals)
         for e in range(padded(size) >> 3):
             residual = load8(residuals + 8 * e)
             squares += load8(weights + 8 * e) * residual * residual
@@ -150,15 +183,15 @@ cdef inline float draw_gamma(double shape, float normal, uint64_t key) noexcept 
     cdef double d = shape - 1.0 / 3, cube, u
     cdef uint32_t attempt = 0
     while True:
-        cube = 1 + normal / sqrtf(9 * d)
+        cube = 1 + normal / sqrt(9 * d)
         cube = cube * cube * cube
-        u = uniform(key, attempt)
+        u = first_of(uniform(key, attempt))
         if cube > 0 and (
             u < 1 - 0.0331 * (normal * normal) * (normal * normal)
             or log(u) < 0.5 * normal * normal + d * (1 - cube + log(cube))
         ):
             return d * cube
-        normal = quantile(uniform(key, attempt + 1))
+        normal = first_of(quantile(uniform(key, attempt + 1)))
         attempt += 2
 
 
@@ -238,18 +271,26 @@ cdef float draw_line(
     cdef uint64_t normal_key = mix64(key)
     cdef int k
     cdef f32x8 own, change
-    for k in range(padded(p.width)):
-        normals[k] = quantile(uniform(normal_key, k))
+    for k in range(p.width // LANES):
+        store(normals + k * LANES, quantile(uniform(normal_key, k * LANES)))
     cdef float squares = draw_residuals(p, first, n, factors, precision, key, weights, residuals)
+    cdef float shape = move.shape + 0.5 * n, jitter = move.jitter
+    if move.scales_prior:
+        shape += 0.5 * move.n_free
+        for k in range(move.n_free):
+            squares += (factors[k] - prior_mean[k]) * (factors[k] - prior_mean[k])
     # The last factor is never free, so its normal is spare.
-    precision = draw_gamma(move.shape + 0.5 * n, normals[p.width - 1], mix64(normal_key))
-    precision = lesser(precision / (move.rate + 0.5 * squares), move.most_precision)
+    precision = draw_gamma(shape, normals[p.width - 1], mix64(normal_key))
+    precision = min(precision / (move.rate + 0.5 * squares), move.most_precision)
+    if move.scales_prior:
+        jitter /= sqrt(precision)
     while block < move.n_free:
         own = load8(factors + block)
         change = draw_block(
-            p.design + block, p.width, p.others + first, n, weights, residuals, precision,
+            p.design + block, p.width, p.others + first, n, weights, residuals,
+            1 if move.scales_prior else precision,
             own - load8(prior_mean + block), first8(move.n_free - block),
-            load8(normals + block) * splat8(move.jitter), move.step,
+            load8(normals + block) * splat8(jitter), move.step,
         )
         store8(factors + block, own + change)
         if block + 8 < move.n_free:
@@ -273,8 +314,9 @@ def draw_lines(
     """The factors and precisions after one Gibbs step for each line that has entries.
 
     The first `n_free` factors have the prior Normal(prior_means, identity) and the precision has
-    Gamma(shape, rate). Factors move `step` of the way to their conditional mean, with `jitter`
-    times its noise: exact when (1 - step)^2 + jitter^2 = 1.
+    Gamma(shape, rate); with `scales_prior` it is the prior's precision as well.
+    Factors move `step` of the way to their conditional mean, with `jitter` times its noise:
+    exact when (1 - step)^2 + jitter^2 = 1.
     """
     cdef Pass p = open_pass(lines, cuts, design, other_precision)
     cdef const uint64_t[::1] streams = lines.streams
@@ -309,24 +351,30 @@ cdef void add_cut_terms(
     cdef float low_low[BATCH]
     cdef float high_high[BATCH]
     cdef float low_high[BATCH]
-    cdef float root, low, high, mass, share, weight, pull
+    cdef pack roots, low, high, center, far, near, mass, at_low, at_high, both
+    cdef float share, weight, pull
     cdef int64_t *total
-    cdef int e
+    cdef Py_ssize_t e, k
     read_batch(p, first, n, factors, &batch, weights)
-    for e in range(padded(n)):
-        weight = precision * weights[e]
-        root = sqrtf(weight)
+    for k in range(padded(n) // LANES):
+        e = k * LANES
+        roots = root_of(load(weights + e) * every(precision))
+        low = (load(batch.low + e) - load(batch.score + e)) * roots
+        high = (load(batch.high + e) - load(batch.score + e)) * roots
         # An entry that is far from its interval pulls as if it were 6 deviations away.
-        low, high = (batch.low[e] - batch.score[e]) * root, (batch.high[e] - batch.score[e]) * root
-        pull = greater(low - 6, 0) + lesser(high + 6, 0)
-        low, high = low - pull, high - pull
-        mass = tail(low) - tail(high) if low > 0 else cdf(high) - tail(low)
-        mass = greater(mass, <float>1e-4 * greater(tail(low), tail(high)))
-        by_low[e], by_high[e] = -density(low) / mass, density(high) / mass
-        low_high[e] = weight * by_low[e] * by_high[e]
-        low_low[e] = greater(weight * by_low[e] * (by_low[e] + low), -low_high[e])
-        high_high[e] = greater(weight * by_high[e] * (by_high[e] + high), -low_high[e])
-        by_low[e], by_high[e] = root * by_low[e], root * by_high[e]
+        center = greater(low - every(6), every(0)) + lesser(high + every(6), every(0))
+        low, high = low - center, high - center
+        center = every(0) - low - high
+        far = lesser(flipped(low, center), flipped(high, center))
+        near = cdf(greater(flipped(low, center), flipped(high, center)))
+        mass = greater(near - tail(far), every(1e-4) * near)
+        at_low, at_high = roots * density(low) / mass, roots * density(high) / mass
+        both = at_low * at_high
+        store(by_low + e, every(0) - at_low)
+        store(by_high + e, at_high)
+        store(low_high + e, every(0) - both)
+        store(low_low + e, greater(at_low * (at_low - roots * low), both))
+        store(high_high + e, greater(at_high * (at_high + roots * high), both))
     for e in range(n if p.fractions != NULL else 0):
         share = p.fractions[first + e]
         if share == share:

@@ -5,13 +5,12 @@ import numpy as np
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
 
-from .gaussian cimport density, fabsf, tail
+from .gaussian cimport LANES, density, every, flipped, load, magnitude, pack, store, tail
 from .lanes cimport first8, sum_each
 from .simd cimport f32x8, load8, splat8, sum8
 
 cdef enum:
     CELLS_PER_THREAD = 5000
-    KNOTS_AT_ONCE = 64
 
 
 cdef inline float scatter(
@@ -35,7 +34,7 @@ cdef inline float scatter(
         scores -= splat8(origin)
         total += scores
         squares += scores * scores
-    return fabsf(sum8(squares) - sum8(total) * sum8(total) / n_draws) / (n_draws - 1)
+    return abs(sum8(squares) - sum8(total) * sum8(total) / n_draws) / (n_draws - 1)
 
 
 def score_variances(
@@ -59,19 +58,20 @@ cdef inline double blurred(
     const float *cuts, const double *jumps, const double *bends, Py_ssize_t n, double mean,
     float deviation,
 ) noexcept nogil:
-    cdef float distance[KNOTS_AT_ONCE]
-    cdef float beyond[KNOTS_AT_ONCE]
-    cdef float overshoot[KNOTS_AT_ONCE]
-    cdef float inverse = 1 / deviation, center = mean
+    """What normal noise adds to the mean of a function with those jumps and bends."""
+    cdef float beyond[LANES]
+    cdef float overshoot[LANES]
+    cdef pack distance, mass
     cdef double total = 0
     cdef Py_ssize_t k
-    for k in range((n + 7) & ~7):
-        distance[k] = (center - cuts[k]) * inverse
-        beyond[k] = tail(distance[k])
-        overshoot[k] = deviation * (density(distance[k]) - fabsf(distance[k]) * beyond[k])
-        beyond[k] = -beyond[k] if distance[k] >= 0 else beyond[k]
-    for k in range(n):
-        total += jumps[k] * beyond[k] + bends[k] * overshoot[k]
+    while n > 0:
+        distance = (every(mean) - load(cuts)) / every(deviation)
+        mass = tail(distance)
+        store(beyond, flipped(mass, distance))
+        store(overshoot, density(distance) - magnitude(distance) * mass)
+        for k in range(min(n, LANES)):
+            total += bends[k] * deviation * overshoot[k] - jumps[k] * beyond[k]
+        n, cuts, jumps, bends = n - LANES, cuts + LANES, jumps + LANES, bends + LANES
     return total
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from scipy.linalg.cython_blas cimport sgemm
 
 cdef enum:
@@ -13,10 +13,10 @@ cdef enum:
 
 cdef inline void multiply(
     char transpose, int m, int n, int k, const float *a, int lda, const float *b, int ldb,
-    float *out,
+    float keep, float *out,
 ) noexcept nogil:
-    cdef float one = 1, zero = 0
-    sgemm("N", &transpose, &m, &n, &k, &one, <float *>a, &lda, <float *>b, &ldb, &zero, out, &m)
+    cdef float one = 1
+    sgemm("N", &transpose, &m, &n, &k, &one, <float *>a, &lda, <float *>b, &ldb, &keep, out, &m)
 
 
 def times(const float[:, ::1] tall, const float[:, ::1] small, int n_threads=1):
@@ -30,22 +30,42 @@ def times(const float[:, ::1] tall, const float[:, ::1] small, int n_threads=1):
     for start in prange(0, n, SLAB, nogil=True, num_threads=n_threads, schedule="static"):
         multiply(
             b"N", width, min(SLAB, n - start), inner, &small[0, 0], width, &tall[start, 0], inner,
-            &out[start, 0],
+            0, &out[start, 0],
         )
     return result
 
 
-def cross(const float[:, ::1] left, const float[:, ::1] right, int n_threads=1):
-    """left.T @ right, as float64."""
+def cross(
+    const float[:, ::1] left,
+    const float[:, ::1] right,
+    int n_threads=1,
+    const float[::1] weights=None,
+):
+    """left.T @ diag(weights) @ right, as float64."""
     cdef Py_ssize_t n = left.shape[0], height = left.shape[1], width = right.shape[1]
-    cdef Py_ssize_t part, start, size = max(2 * SLAB, n // MOST_PARTS + 1)
-    result = np.empty(((n + size - 1) // size, height, width), np.float32)
-    cdef float[:, :, ::1] parts = result
+    cdef Py_ssize_t part, slab, start, size, line, k, n_slabs = (n + SLAB - 1) // SLAB
+    cdef Py_ssize_t n_parts = min((n_slabs + 1) // 2, MOST_PARTS)
+    cdef bint is_weighted = weights is not None
+    cdef const float *source
+    cdef float *weighted
+    cdef float weight
     n_threads = min(n_threads, 1 + n * height * width // WORK_PER_THREAD)
-    for part in prange(parts.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
-        start = part * size
-        multiply(
-            b"T", width, height, min(size, n - start), &right[start, 0], width, &left[start, 0],
-            height, &parts[part, 0, 0],
-        )
+    result = np.zeros((n_parts, height, width), np.float32)
+    cdef float[:, :, ::1] parts = result
+    cdef float[:, ::1] scratch = np.empty((n_threads, SLAB * width), np.float32)
+    for part in prange(n_parts, nogil=True, num_threads=n_threads, schedule="static"):
+        for slab in range(part * n_slabs // n_parts, (part + 1) * n_slabs // n_parts):
+            start = slab * SLAB
+            size, source = min(SLAB, n - start), &right[start, 0]
+            if is_weighted:
+                weighted = &scratch[threadid(), 0]
+                for line in range(size):
+                    weight = weights[start + line]
+                    for k in range(width):
+                        weighted[line * width + k] = weight * source[line * width + k]
+                source = weighted
+            multiply(
+                b"T", width, height, size, source, width, &left[start, 0], height, 1,
+                &parts[part, 0, 0],
+            )
     return result.sum(axis=0, dtype=np.float64)

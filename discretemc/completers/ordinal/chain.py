@@ -17,6 +17,7 @@ from discretemc.shards import Axis, Shards
 _MOST_PRECISION = {"row": 20.0, "column": 1e5}
 RELAXED = 1.5, 0.75**0.5  # Adler's overrelaxation: overshoot the conditional mean by half
 _COLD = 1.0, 0.5
+_FIRST_RIDGE = 2000.0  # features start unused: thin data cannot unlearn a loose start
 _LINES_FOR_BASIS = 512
 
 
@@ -82,6 +83,7 @@ def move(layout: Layout, prior: Prior, step: float, jitter: float) -> dict[str, 
     """The settings of ``gibbs.draw_lines``."""
     return {
         "n_free": layout.rank + 1,
+        "scales_prior": layout.scales_prior,
         "step": step,
         "jitter": jitter,
         "shape": prior.shape,
@@ -120,7 +122,7 @@ class Sampler:
             np.full(len(factors), precision, np.float32),
             tall.cross(factors, factors, self.n_threads),
             Prior(coefficients, root, shape, shape / precision),
-            np.full(side.groups.max() + 1, 10.0),
+            np.full(side.groups.max() + 1, _FIRST_RIDGE),
         )
 
     def sweep(self, chain: Chain, index: int, *, is_cold: bool, moves_cuts: bool) -> Chain:
@@ -170,13 +172,23 @@ class Sampler:
             n_threads,
         )
         factors = tall.times(turned, singles(back), n_threads)
-        gram, free = tall.cross(factors, factors, n_threads), layout.free
+        weights, free = precision if layout.scales_prior else None, layout.free
+        gram = tall.cross(factors, factors, n_threads, weights)
         if is_cold:
             return State(factors, precision, gram, prior, state.ridges)
-        sums = tall.cross(side.features, factors, n_threads)[:, free]
+        sums = tall.cross(side.features, factors, n_threads, weights)[:, free]
+        feature_gram = side.feature_gram
+        if layout.scales_prior:
+            feature_gram = tall.cross(side.features, side.features, n_threads, weights)
         coefficients = prior.coefficients.copy()
         coefficients[:, free], root, ridges = priors.draw_regression(
-            side.feature_gram, sums, gram[free][:, free], state.ridges.copy(), side.groups, rng
+            side.feature_gram[0, 0],
+            feature_gram,
+            sums,
+            gram[free][:, free],
+            state.ridges.copy(),
+            side.groups,
+            rng,
         )
         mean_precision = 1.0 if side.axis == "row" else None
         shape, rate = priors.draw_noise_prior(precision[side.counts > 0], mean_precision, rng)

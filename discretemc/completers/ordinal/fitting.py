@@ -14,6 +14,7 @@ from discretemc.completers.ordinal.features import Attributes, Features, pattern
 from discretemc.completers.ordinal.layout import Layout, width_for
 from discretemc.completers.ordinal.lines import group_entries
 from discretemc.completers.ordinal.posterior import Margin, Posterior
+from discretemc.completers.ordinal.resizing import resize
 from discretemc.completers.ordinal.segmenting import choose_links
 from discretemc.completers.ordinal.tally import Sums, Tally
 from discretemc.shards import Axis, Entries
@@ -30,10 +31,10 @@ _SWEEPS_PER_CUT_STEP = 4
 
 @dataclass(frozen=True)
 class Plan:
-    """``rank`` is where the fit starts; with ``prunes`` it drops the factors that go unused."""
+    """``rank`` is where the fit starts; with ``resizes`` it may change during warm-up."""
 
     rank: int
-    prunes: bool
+    resizes: bool
     n_sweeps: int
 
     @classmethod
@@ -55,6 +56,12 @@ class Plan:
     @property
     def n_warmup(self) -> int:
         return int(min(self.n_sweeps / 3, 6 + self.n_sweeps * _WARMUP_SHARE))
+
+    @property
+    def resizing_sweeps(self) -> list[int]:
+        """After these sweeps the rank may grow, and after the last of them shrink."""
+        shares = (0.3, 0.42, 0.54, 0.66, 0.85) if self.n_warmup >= 12 else ()
+        return [int(share * self.n_warmup) for share in shares]
 
     def slots(self, sweep: int, n_draws: int) -> slice:
         """The draws that this sweep provides: they are evenly spaced over the kept sweeps."""
@@ -136,6 +143,8 @@ def fit_posterior(
         is_warmup = sweep < plan.n_warmup
         moves_cuts = sweep % (2 if is_warmup else _SWEEPS_PER_CUT_STEP) == 1
         chain = sampler.sweep(chain, sweep, is_cold=sweep < plan.n_cold, moves_cuts=moves_cuts)
+        if plan.resizes and sweep in plan.resizing_sweeps:
+            chain = resize(sampler, chain, sweep, may_grow=sweep != plan.resizing_sweeps[-1])
         if not is_warmup:
             tally = tally or Tally.like(chain, _count_draws(n_lines, chain.rank))
             tally.add(chain, plan.slots(sweep, len(tally.cut_draws)), n_threads)

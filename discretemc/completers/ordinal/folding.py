@@ -159,7 +159,8 @@ def fold_in(
     )
     changes = np.maximum(merged.col_counts - cols.counts[:-1], added.col_counts)
     is_stale_col = changes > _GROWTH_TO_REDRAW * cols.counts[:-1]
-    is_stale_col &= merged.col_counts >= cols.counts[:-1]  # false if its entries are elsewhere
+    if merged.n_remote:  # a fitted column's entries are elsewhere, so it cannot be drawn again
+        is_stale_col &= cols.counts[:-1] == 0
     is_new_row = (added.row_counts > 0) & (rows.counts[:-1] == 0)
     # A new row is drawn again if it leans on columns of which nothing was known the first time.
     on_new_cols = np.bincount(added.row_codes, cols.counts[added.col_codes] == 0, n_rows)

@@ -33,6 +33,12 @@ class Layout:
         return self.rank + (self.axis == "row")
 
     @property
+    def scales_prior(self) -> bool:
+        """Whether a noisy line also has larger factors, as someone who favours the ends of a scale
+        does. A noisy column is only one that the others explain badly."""
+        return self.axis == "row"
+
+    @property
     def free(self) -> Integers:
         return np.append(np.arange(self.rank), self.bias)
 

@@ -1,6 +1,6 @@
 """The estimator that users call."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from os import PathLike
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from discretemc._arrays import Codes, Floats, Integers
+from discretemc._arrays import Codes, Floats, Integers, Singles
 from discretemc._kernels import gibbs
 from discretemc._params import check_choice, check_integer, check_number
 from discretemc._runtime import RandomState, require_memory, seed_from, thread_count
@@ -127,6 +127,13 @@ class BayesianOrdinal(OnlineCompleter):
     def estimate_codes(self, rows: Codes, cols: Codes) -> Floats:
         return self.posterior_.expect(rows, cols, thread_count(self.n_jobs))
 
+    def screening(self) -> tuple[Singles, Singles, Callable[[Codes, Floats], Floats]] | None:
+        """Factors that nearly order each row's estimates, and a bound that makes up the rest."""
+        posterior = self.posterior_
+        if len(posterior.links.offsets) > 2 or posterior.links.is_ramp.any():
+            return None
+        return posterior.rows.factors, posterior.cols.factors[:-1], posterior.ceiling
+
     def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
         n_threads = thread_count(self.n_jobs)
         return estimate_new_rows(self.posterior_, known, rows, cols, self.seed_, n_threads)
@@ -136,12 +143,9 @@ class BayesianOrdinal(OnlineCompleter):
         or if the data have doubled since the last full fit."""
         posterior, merged = self.posterior_, self.observations_
         is_covered = links_cover(posterior, previous, added)
-        if len(previous) < self.n_fitted_:  # the entries stayed on a cluster
-            old_rows = added.row_codes[added.row_codes < previous.shape[0]]
-            if (
-                not is_covered
-                or (posterior.rows.counts > np.append(previous.row_counts, 0))[old_rows].any()
-            ):
+        if previous.n_remote:
+            n_remote = posterior.rows.counts[:-1] - previous.row_counts
+            if not is_covered or (added.row_counts[: len(n_remote)] * n_remote).any():
                 raise ValueError(
                     "this model does not hold the entries that it was fitted on, so it can only "
                     "take in new rows, on the levels that it knows"

@@ -12,6 +12,8 @@ from discretemc.completers.ordinal.features import Features
 from discretemc.completers.ordinal.layout import Layout
 from discretemc.completers.ordinal.links import Links
 
+_LOG_STEP = 0.25
+
 
 @record("ordinal.margin")
 @dataclass(frozen=True, eq=False)
@@ -46,8 +48,11 @@ class Margin:
         self.noise[lines] = prior.rate / max(prior.shape - 1, prior.shape / 2)
         for draw in range(n_draws):
             normals = rng.standard_normal((len(lines), len(root)), np.float32)
+            precision = rng.gamma(prior.shape, 1 / prior.rate, len(lines))
+            if layout.scales_prior:
+                normals /= np.sqrt(precision)[:, None]
             self.draws[lines, draw] = means + normals @ root
-            self.precision_draws[lines, draw] = rng.gamma(prior.shape, 1 / prior.rate, len(lines))
+            self.precision_draws[lines, draw] = precision
 
     def stand_ins(self, codes: Codes) -> Codes:
         """Positions for the codes. A line of which nothing is known is the unknown one."""
@@ -78,6 +83,20 @@ class Posterior:
 
     def expect(self, rows: Codes, cols: Codes, n_threads: int) -> Floats:
         return self.links.expect(*self.latent(rows, cols, n_threads), cols, n_threads)
+
+    def ceiling(self, rows: Codes, means: Floats) -> Floats:
+        """The most that a cell of each row can be expected to be, if its latent mean is no higher.
+
+        For a single link of steps. It tries deviations from the row's least upwards, and adds the
+        most by which the expectation can bulge between two of them.
+        """
+        least = np.sqrt(
+            self.rows.noise[self.rows.stand_ins(rows)] * self.cols.noise.min(), dtype=float
+        )
+        means, cols = np.asarray(means, float).copy(), np.zeros(len(rows), np.int32)
+        factors = np.append(np.exp(_LOG_STEP * np.arange(20)), 1e9)
+        highest = np.max([self.links.expect(means, least * f, cols, 1) for f in factors], axis=0)
+        return highest + np.ptp(self.links.lows) * _LOG_STEP**2 / 40
 
     def sample(
         self, draw: int, rows: Codes, cols: Codes, rng: np.random.Generator, n_threads: int

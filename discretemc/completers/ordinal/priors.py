@@ -7,7 +7,8 @@ from scipy.special import gammaln
 from discretemc._arrays import Floats, Integers, Singles
 
 _COVARIANCE_SCALE = 0.5
-_RIDGE_RATE = 1e-3
+_RIDGE_RATE = 1e-5
+_LEAST_ROW_SHAPE = 4.0  # below this, rows are written off as noise and predictions suffer
 _VAGUE_RIDGE = 1e-2
 _SHAPES = np.geomspace(1.0, 200.0, 400)
 _SHAPE_TERMS = _SHAPES * np.log(_SHAPES) - gammaln(_SHAPES)
@@ -20,6 +21,7 @@ def _inverse_root(matrix: Floats) -> Floats:
 
 
 def draw_regression(
+    n_lines: float,
     feature_gram: Floats,
     feature_sums: Floats,
     factor_gram: Floats,
@@ -32,7 +34,7 @@ def draw_regression(
     The covariance is inverse Wishart and the coefficients matrix normal, with a gamma ridge for
     each group of features but the first, which is the constant.
     """
-    n_lines, n_free = feature_gram[0, 0], len(factor_gram)
+    n_free = len(factor_gram)
     ridges[0] = _VAGUE_RIDGE
     diagonal = ridges[groups] + 1e-6 * np.diag(feature_gram)
     whiten = _inverse_root(feature_gram + np.diag(diagonal))
@@ -62,6 +64,7 @@ def draw_noise_prior(
         log_density += _SHAPES * (log_total - n * np.log(total + 1e-3))
     else:
         log_density = n * _SHAPE_TERMS + _SHAPES * (log_total - total / mean - n * np.log(mean))
+        log_density[_SHAPES < _LEAST_ROW_SHAPE] = -np.inf
     shape = float(_SHAPES[np.argmax(log_density + _SHAPE_PRIOR + rng.gumbel(size=len(_SHAPES)))])
     if mean is None:
         return shape, float(rng.standard_gamma(n * shape + 1) / (total + 1e-3))

@@ -17,6 +17,8 @@ _MOST_STEPS = 32
 _MOST_RAMPS = 24
 _ENTRIES_PER_RAMP = 40
 _SMALLEST_SEGMENT = 8
+_COMMON_COUNT = 12
+_COMMON_SHARE = 1 / 200
 _UNSEEN_COUNT = 0.25
 _ENTRIES_TO_STAND_ALONE = 12
 _ENTRIES_PER_OWN_CUT = 100
@@ -42,7 +44,7 @@ def _first_of_each_segment(counts: Floats, n: int) -> Integers:
     below = np.cumsum(counts) - counts
     reach = -ndtri(min(_SMALLEST_SEGMENT / n, 0.5))
     ranks = n * ndtr(reach * (2 * np.arange(1, n_ramps) - n_ramps) / max(n_ramps - 2, 2))
-    common = np.flatnonzero(counts >= max(_SMALLEST_SEGMENT, n / _MOST_STEPS))
+    common = np.flatnonzero(counts >= max(_COMMON_COUNT, n * _COMMON_SHARE))
     firsts = np.unique(np.concatenate([[0], np.searchsorted(below, ranks), common, common + 1]))
     return firsts[firsts < len(counts)]
 
