@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import os
@@ -9,6 +10,8 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import discretemc as dmc
 from discretemc import registry
@@ -108,7 +111,11 @@ def test_a_table_reads_the_same_however_it_was_saved(fill, content):
         ("a,b\n-99,2\n,3\n", ("--missing", ""), "a,b\n-99,2\n-99,3\n"),
         ("a,b\n1,2\nRefused,3\n", ("--missing", "refused"), "a,b\n1,2\n1,3\n"),
         ("a,b\n-1,0\n,1\n", ("--levels", "-1,0,1"), "a,b\n-1,0\n-1,1\n"),
-        ("a,b\nHigh,low \n,LOW\nlow,\n", ("--levels", "low,high"), "a,b\nHigh,low \nHigh,LOW\nlow,low\n"),
+        (
+            "a,b\nHigh,low \n,LOW\nlow,\n",
+            ("--levels", "low,high"),
+            "a,b\nHigh,low \nHigh,LOW\nlow,low\n",
+        ),
         ("a,b\nnone,1\n,2\n", ("--levels", "A=none,some"), "a,b\nnone,1\nnone,2\n"),
         ("a,b\nYes,TRUE\nno,\n,FALSE\n", (), "a,b\nYes,TRUE\nno,TRUE\nYes,FALSE\n"),
         ("town,a,b\nRome,1,\n,,\nNA,,\n", (), "town,a,b\nRome,1,\nNA,1,\n"),
@@ -116,7 +123,11 @@ def test_a_table_reads_the_same_however_it_was_saved(fill, content):
         ("1,,3\n2,5,\n", (), "1,5,3\n2,5,3\n"),
         ("bob,,\nann,1,2\ncy,2,1\n", (), "bob,2,2\nann,1,2\ncy,2,1\n"),
         (",10,20\nu,1,\nv,2,3\n", (), ",10,20\nu,1,3\nv,2,3\n"),
-        ("land,2019,2020\nu,1,\nv,2,3\nw,1,1\nx,1,1\n", (), "land,2019,2020\nu,1,3\nv,2,3\nw,1,1\nx,1,1\n"),
+        (
+            "land,2019,2020\nu,1,\nv,2,3\nw,1,1\nx,1,1\n",
+            (),
+            "land,2019,2020\nu,1,3\nv,2,3\nw,1,1\nx,1,1\n",
+        ),
         ("0,1,2\n1,,4\n2,3,\n", (), "0,1,2\n1,3,4\n2,3,4\n"),
         ("a,a\n1,\n,2\n", (), "a,a\n1,2\n1,2\n"),
         ("zip,a\n01234,1\n,\n,2\n", (), "zip,a\n01234,1\n,2\n"),
@@ -131,12 +142,24 @@ def test_a_table_reads_the_same_however_it_was_saved(fill, content):
         (LONG + "ann,x,NA\n", (), LONG + "ann,x,1\n"),
         (LONG + "cy,x,\n", ("--all",), LONG + "cy,x,2\nbob,y,4\n"),
         (LONG + "ann,x,3\nbob,y,\n", ("--duplicates", "last"), LONG + "ann,x,3\nbob,y,4\n"),
-        ("RATING,When,Movie ID,userId\n2,9,x,7\n3,9,y,07\n", (), "RATING,When,Movie ID,userId\n2,9,x,7\n3,9,y,07\n2,,x,07\n3,,y,7\n"),
-        ("who,what,n\na,x,1\na,y,2\nb,x,3\nc,x,1\nc,y,1\n", (), "who,what,n\na,x,1\na,y,2\nb,x,3\nc,x,1\nc,y,1\nb,y,2\n"),
+        (
+            "RATING,When,Movie ID,userId\n2,9,x,7\n3,9,y,07\n",
+            (),
+            "RATING,When,Movie ID,userId\n2,9,x,7\n3,9,y,07\n2,,x,07\n3,,y,7\n",
+        ),
+        (
+            "who,what,n\na,x,1\na,y,2\nb,x,3\nc,x,1\nc,y,1\n",
+            (),
+            "who,what,n\na,x,1\na,y,2\nb,x,3\nc,x,1\nc,y,1\nb,y,2\n",
+        ),
         ("v,p,q\n1,1,1\n2,2,2\n", ("--columns", "p,3,V"), "v,p,q\n1,1,1\n2,2,2\n2,1,2\n1,2,1\n"),
-        ("row,col,value\na,x,lo\nb,y,hi\n", ("--levels", "lo,hi"), "row,col,value\na,x,lo\nb,y,hi\na,y,hi\nb,x,lo\n"),
+        (
+            "row,col,value\na,x,lo\nb,y,hi\n",
+            ("--levels", "lo,hi"),
+            "row,col,value\na,x,lo\nb,y,hi\na,y,hi\nb,x,lo\n",
+        ),
     ],
-)  # fmt: skip
+)
 def test_exactly_the_gaps_change(fill, content, options, expected):
     result = fill(content, *options)
     assert result.out == expected, result.err
@@ -188,6 +211,12 @@ def test_a_bad_or_ambiguous_file_gets_one_line_with_cause_and_place(
     assert message in result.err.splitlines()[-1]
 
 
+def test_columns_that_start_far_down_are_understood(fill):
+    top = "a,note,b\n" + "1,,-9\n" * 1200
+    result = fill(top + "2,late,hi\n2,,lo\n", "--levels", "lo,hi", "--missing", "-9")
+    assert result.out.splitlines() == (top.replace("-9", "hi") + "2,late,hi\n2,,lo").splitlines()
+
+
 def test_it_says_how_it_read_the_file(fill):
     err = fill("Title\nid;a;town;b\n1;1,5;Rome;\n2;;Oslo;\n").err
     for part in ("semicolons", "line 2", "decimal commas", "(ids): 'id'", "'town'", "them): 'b'"):
@@ -203,6 +232,15 @@ def test_formulas_stay_text_and_all_else_stays_as_it_was(fill):
     assert fill(guarded).out == guarded
     assert fill(content, "--verbatim").out == guarded.replace("'", "")
     assert fill("row,col,value\n=a,x,1\nb,@y,2\n").out.endswith("'=a,'@y,2\nb,x,1\n")
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.text(" \t\n\"',;|=-#07a\xe9", max_size=5), min_size=3, max_size=3))
+def test_any_id_comes_out_as_it_went_in(fill, ids):
+    content = io.StringIO()
+    csv.writer(content).writerows([["id", "a", "b"], *([text, 1, ""] for text in ids), ["", "", 2]])
+    out = csv.reader(io.StringIO(fill(content.getvalue(), "--verbatim").out))
+    assert list(out)[1:] == [[text, "1", "2"] for text in [*ids, ""]]
 
 
 def test_asked_cells_include_seen_and_unknown_ones(fill, tmp_path):
@@ -258,7 +296,7 @@ def test_a_tall_file_keeps_every_observed_cell(fill, change, gap, monkeypatch):
     for col, step, top in (("real", 7, "9.5000"), ("count", 11, "10000"), ("item", 5, "3")):
         gaps.loc[1000::step, col], expected.loc[1000::step, col] = gap, top
     result = fill(change(gaps.to_csv(index=False)))
-    assert result.out.splitlines() == expected.to_csv(index=False).splitlines()
+    assert result.out.splitlines() == expected.to_csv(index=False).splitlines(), result.err
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The ``discretemc`` command."""
 
+import errno
 import os
 import sys
 import warnings
@@ -26,13 +27,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        # Python flushes standard output on exit, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return _PIPE_CLOSED
     except Exception as error:
         say(f"discretemc: error: {_explain(error)}")
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            _drop_output()
         return 1
     return 0
+
+
+def _drop_output() -> None:
+    """Python flushes standard output on exit, and would complain a second time."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _explain(error: Exception) -> str:

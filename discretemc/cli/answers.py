@@ -1,5 +1,6 @@
 """Fill a file's gaps, and lay the answers out as the file was."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,7 +100,7 @@ class LongAnswers:
         keys, size = np.sort(table.keys()), table.shape[0] * table.shape[1]
         row_texts, col_texts = writer.quote(table.rows.texts), writer.quote(table.cols.texts)
         n_filled = 0
-        for start in with_progress(range(0, size, _CELLS_AT_ONCE), "writing"):
+        for start in with_progress(range(0, size, _CELLS_AT_ONCE), "writing", sys.stderr.isatty()):
             is_gap = np.ones(min(_CELLS_AT_ONCE, size - start), bool)
             is_gap[keys[slice(*keys.searchsorted((start, start + len(is_gap))))] - start] = False
             rows, cols = np.divmod(start + np.flatnonzero(is_gap), table.shape[1])

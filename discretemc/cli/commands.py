@@ -1,6 +1,7 @@
 """The four commands. Results go to standard output, and everything else to standard error."""
 
 import inspect
+import sys
 from argparse import Namespace
 from typing import Any
 
@@ -58,6 +59,11 @@ def _read(options: Namespace) -> Wide | Long:
     return table
 
 
+def _settings(options: Namespace) -> dict[str, Any]:
+    """For any method. Progress bars would clutter a log, so only a terminal gets them."""
+    return {"random_state": options.seed, "n_jobs": options.jobs, "progress": sys.stderr.isatty()}
+
+
 def _method(options: Namespace) -> Any:
     settings = dict(options.set)
     accepted = inspect.signature(registry.class_of(options.method)).parameters
@@ -66,7 +72,7 @@ def _method(options: Namespace) -> Any:
     if "completer" in settings:
         settings["completer"] = registry.create(settings["completer"])
     method = registry.create(options.method, **settings)
-    return registry.resolve(method, random_state=options.seed, n_jobs=options.jobs)
+    return registry.resolve(method, **_settings(options))
 
 
 def demo(options: Namespace) -> None:
@@ -81,8 +87,7 @@ def demo(options: Namespace) -> None:
         {DEFAULT_METHOD: DEFAULT_METHOD, "odmc": "odmc", baseline: "doublemean"},
         train,
         cv=[(train, test)],
-        random_state=options.seed,
-        n_jobs=options.jobs,
+        **_settings(options),
     )
     _report_failures(scores)
     print("Scores on the hidden ratings:\n")
@@ -136,7 +141,7 @@ def complete(options: Namespace) -> None:
             long = answers.LongAnswers(table, observations, method, writer)
             n_filled = long.write_pairs(pairs) if pairs else long.write_lines()
             n_filled += long.write_gaps() if adds_lines else 0
-        where = "on added lines" if adds_lines else "that were asked for"
+        where = "on added lines" if adds_lines else "on request"
     say(
         f"Filled {counted(n_filled, 'gap')} {where}, by {options.method}."
         if n_filled
@@ -153,9 +158,7 @@ def compare(options: Namespace) -> None:
     if options.folds < 2:
         raise ValueError("--folds must be at least 2")
     observations = _read(options).observations()
-    scores = dmc.compare(
-        names, observations, cv=options.folds, random_state=options.seed, n_jobs=options.jobs
-    )
+    scores = dmc.compare(names, observations, cv=options.folds, **_settings(options))
     _report_failures(scores)
     say(f"Mean scores on held-out cells, over {options.folds} folds.")
     if options.csv:

@@ -24,7 +24,7 @@ _ROW_NAME, _COL_NAME, _VALUE_NAME = (
     re.compile(pattern) for pattern in (f"({_ROW})?[ _.-]?(id)?", f"({_COL})[ _.-]?(id)?", _VALUE)
 )
 _ID_NAME = re.compile(rf"(.*[ _.-]|{_ROW}|{_COL})?id|id[ _.-].*|index|timestamp|unnamed: 0")
-_CODE = re.compile(r"0\d\d+|\d{16,}")
+_CODE = re.compile(r"\0 *(0\d\d+|\d{16,}) *\0")
 _TOTALS = re.compile(r"(grand )?(totals?|sum|mean|average):?")
 _GLANCE = 100_000
 
@@ -241,7 +241,7 @@ def _long_columns(sheet: Sheet, is_told: bool) -> list[int] | None:
 def _is_id_column(sheet: Sheet, col: int) -> bool:
     """Ids that no name gives away: codes such as 007, or a first column that never repeats."""
     texts = sheet.examples(col)[:100]
-    if any(_CODE.fullmatch(text.strip()) for text in texts):
+    if _CODE.search("\0".join(["", *texts, ""])):
         return True
     if col > 0 or not _may_be_ids(sheet, col) or _repeats(sheet, col):
         return False
@@ -299,8 +299,8 @@ def _read_long(sheet: Sheet, columns: list[int], options: Namespace) -> Long:
             columns[2],
             "is not a number; give the order of words, such as --levels never,sometimes,often",
         )
-    if values.words and options.duplicates in ("mean", "sum"):
-        raise ValueError(f"words have no {options.duplicates}; give --duplicates first or last")
+    if isinstance(values.levels.get(columns[2]), list) and options.duplicates in ("mean", "sum"):
+        raise ValueError(f"a {options.duplicates} need not be a level; use --duplicates last")
     rows, cols = (Axis.of(sheet, col, options.case) for col in columns[:2])
     return Long(values, rows, cols, options.duplicates)
 

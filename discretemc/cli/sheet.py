@@ -19,6 +19,7 @@ from discretemc.cli.source import Record, Source, span
 from discretemc.cli.spelling import GAPS, Texts, as_word, is_gap, shown_mark
 
 _FEWEST_TALL_ROWS = 5000
+_MOST_EXAMPLES = 500_000
 _SMALL_BYTES = 2**18
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
 _COMMON_GAPS = [*GAPS, "NA", "N/A", "NaN", "NULL", "#N/A", "<NA>"]
@@ -74,7 +75,7 @@ class Sheet:
 
     def measured_texts(self, cols: list[int], n_rows: int) -> Iterator[Texts]:
         """The texts of measured columns, read again, that many rows at a time."""
-        options = {"usecols": cols, "dtype": object, "iterator": True}
+        options: dict[str, Any] = {"usecols": cols, "dtype": object, "iterator": True}
         with _read_csv(self.source, ["text"] * len(self.names), **options) as reader:
             done = -1
             for start in range(0, len(self.records), n_rows):
@@ -91,10 +92,14 @@ class Sheet:
         return (np.cumsum(is_used, dtype=np.int32) - 1)[self.codes[:, col]], self.texts[is_used]
 
     def examples(self, col: int) -> list[str]:
-        """The distinct texts at the top of a column."""
+        """The distinct texts at the top of a column, or further down if only gaps are there."""
         if col in self.measured:
             return [record[col] for record in self.sample if col < len(record)]
-        return self.texts[list(dict.fromkeys(self.codes[:1000, col].tolist()))].tolist()
+        n_rows = min(1000, max(30, _MOST_EXAMPLES // self.codes.shape[1]))
+        texts = self.texts[list(dict.fromkeys(self.codes[:n_rows, col].tolist()))].tolist()
+        if all(map(is_gap, texts)):
+            return self.texts[pd.unique(self.codes[:, col])[:n_rows]].tolist()
+        return texts
 
     def without(self, is_dropped: Bools) -> "Sheet":
         if not is_dropped.any():
@@ -163,20 +168,25 @@ def _read_tall(
         decimal=shown_mark(cell for record in sample for cell in record) or ".",
     )
 
-    def join(col: int) -> Any:
-        parts = [frame[col].iloc[1:] for frame in frames]
+    def join(col: int, parts: list[pd.Series]) -> Any:
         if col in types:
             cells = pd.api.types.union_categoricals(parts)
             return cells.codes, cells.categories
-        return np.concatenate(parts) if col in measured else pd.factorize(pd.concat(parts).array)
+        return (
+            np.concatenate(parts)
+            if col in measured
+            else pd.factorize(pd.concat(parts, ignore_index=True))
+        )
 
     with ThreadPoolExecutor(thread_count(n_jobs)) as pool:
         frames = list(pool.map(read, source.parts()))
-        columns = list(pool.map(join, range(width)))
+        # A DataFrame cannot be indexed from several threads at once.
+        pieces = [[frame[col].iloc[1:] for frame in frames] for col in range(width)]
+        columns = list(pool.map(join, range(width), pieces))
     numbers = {col: columns[col] for col in measured}
     if any(np.isinf(column).any() for column in numbers.values()):
         raise ValueError("a value is infinite")
-    codes = np.zeros((sum(len(frame) - 1 for frame in frames), width), np.int32, order="F")
+    codes = np.zeros((sum(map(len, pieces[0])), width), np.int32, order="F")
     texts, n_texts = [np.array([""], object)], 1
     for col in worded:
         own, distinct = columns[col]

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -93,12 +94,13 @@ class Notation:
         ]
         return numbers
 
-    def write(self, numbers: Floats, examples: Iterable[str]) -> list[str]:
+    def write(self, numbers: Floats, examples: list[str]) -> list[str]:
         """Numbers in the style of the examples, with no more decimals than those have."""
-        known = {self.read(text): text.strip() for text in examples}
-        fractions = [text.partition(self.mark)[2] for text in known.values()]
-        decimals = max(map(len, fractions), default=0)
-        is_fixed = decimals > 0 and not any("e" in text.lower() for text in known.values())
+        meanings = self.read_all(np.array(examples, object))
+        spelled = list(map(str.strip, compress(examples, ~np.isnan(meanings))))
+        known = dict(zip(meanings[~np.isnan(meanings)].tolist(), spelled, strict=True))
+        decimals = max((len(text.partition(self.mark)[2]) for text in spelled[:50]), default=0)
+        is_fixed = decimals > 0 and "e" not in "".join(spelled).lower()
         style = f"z.{decimals}f" if is_fixed else ".15g"
         # A level has few digits, and keeps them all.
         is_level = np.abs(

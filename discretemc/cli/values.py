@@ -106,11 +106,11 @@ def _read_words(
 ) -> list[str] | None:
     """Number a column's answers by the scale that most of them are on, if any, and return it."""
     col, is_gap = values.cols[position], values.is_gap[:, position]
-    examples = set(map(as_word, values.sheet.examples(col)))
+    codes, distinct = pd.factorize(codes)
+    examples = set(map(as_word, texts[distinct[:1000]]))
     scales = [scale for scale in scales if must or examples & set(map(as_word, scale))]
     if not scales:
         return None
-    codes, distinct = pd.factorize(codes)
     words = pd.Index([as_word(text) for text in texts[distinct]], object)
     ranks = [pd.Index(map(as_word, scale), object).get_indexer(words)[codes] for scale in scales]
     best = int(np.argmax([np.count_nonzero(rank >= 0) for rank in ranks]))
@@ -165,16 +165,15 @@ def _check_numbers(values: Values, options: Namespace) -> None:
     n_others = len(numbers) - n_numbers - np.count_nonzero(values.is_gap, axis=0)
     for position in np.flatnonzero(n_others).tolist():
         col = values.cols[position]
-        examples = [text for text in values.sheet.examples(col) if as_word(text) not in GAPS]
-        if n_numbers[position] >= n_others[position] or all(map(marks_of, examples)):
-            is_stray = ~is_number[:, position] & ~values.is_gap[:, position]
-            text = values.sheet.texts[values.sheet.codes[np.argmax(is_stray), col]]
+        is_stray = ~is_number[:, position] & ~values.is_gap[:, position]
+        strays = values.sheet.texts[values.sheet.codes[np.flatnonzero(is_stray)[:100], col]]
+        if n_numbers[position] >= n_others[position] or all(map(marks_of, strays)):
             hint = ""
-            if is_stray[0] and np.count_nonzero(is_stray) == 1:
+            if is_stray[0] and len(strays) == 1:
                 hint = "; if this is a line of units or a second header, remove it"
             elif not position and len(values.cols) > 1:
                 hint = "; for a column of ids give --id"
-            values.refuse(is_stray, col, _why_no_number(text, values.notation) + hint)
+            values.refuse(is_stray, col, _why_no_number(strays[0], values.notation) + hint)
         numbers[:, position] = np.nan
     lowest = np.fmin.reduce(numbers, axis=0)
     is_suspect = np.isin(lowest, () if options.missing else _MISSING_CODES)

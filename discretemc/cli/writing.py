@@ -159,6 +159,7 @@ def _separator(source: Source, path: Path | None) -> str:
 def writing(output: str | None, source: Source, encoding: str, verbatim: bool) -> Iterator[Writer]:
     if output is None or output == "-":
         yield Writer(sys.stdout.buffer, "utf-8", _separator(source, None), not verbatim)
+        sys.stdout.flush()
         return
     path = Path(output)
     with ExitStack() as stack:
