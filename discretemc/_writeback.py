@@ -1,0 +1,151 @@
+"""Put filled values into a copy of the user's table, in the table's own types."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from discretemc._arrays import Codes, Floats, Integers
+from discretemc._kernels import indexing
+from discretemc.data.scales import Scales
+
+
+@dataclass(frozen=True, eq=False)
+class Fills:
+    """Legal values for some cells. Column code c is the table's column at ``positions[c]``."""
+
+    rows: Codes
+    cols: Codes
+    values: Floats
+    scales: Scales
+    positions: Integers
+
+    def by_group(self, group_of_col: Codes) -> Iterator["Fills"]:
+        offsets, order = indexing.group(group_of_col[self.cols], group_of_col.max(initial=0) + 1)
+        for group in np.flatnonzero(np.diff(offsets)):
+            cells = order[offsets[group] : offsets[group + 1]]
+            rows, cols, values = self.rows[cells], self.cols[cells], self.values[cells]
+            yield Fills(rows, cols, values, self.scales, self.positions)
+
+    def words(self) -> tuple[Any, ...] | None:
+        """The names of the levels, if these cells are of one column and it has names."""
+        return self.scales.names.get(self.scales.of_column[self.cols[0]])
+
+
+def _as_integers(fills: Fills, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """The values, moved if need be to the nearest level that the dtype can hold."""
+    low, high = np.iinfo(dtype).min, np.floor(np.nextafter(np.iinfo(dtype).max + 1.0, 0))
+    whole = np.rint(fills.values).clip(low, high)
+    is_moved = (whole != fills.values) & fills.scales.is_discrete(fills.cols)
+    for scale in np.unique(fills.scales.of(fills.cols[is_moved])):
+        levels = fills.scales[scale].levels
+        levels = levels[np.rint(levels).clip(low, high) == levels]
+        cells = is_moved & (fills.scales.of(fills.cols) == scale)
+        if len(levels):
+            whole[cells] = levels[
+                np.searchsorted((levels[1:] + levels[:-1]) / 2, fills.values[cells])
+            ]
+    return whole.astype(dtype)
+
+
+def _as_numbers(fills: Fills, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if dtype.kind in "iu":
+        return _as_integers(fills, dtype)
+    if dtype.kind == "b":
+        return fills.values > 0.5
+    return fills.values.clip(np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype, copy=False)
+
+
+def _as_objects(fills: Fills, column: Any) -> NDArray[Any]:
+    """The values of one column as its words, or as the kind of number that it holds."""
+    if words := fills.words():
+        return np.fromiter(words, object)[fills.values.astype(np.intp)]
+    numbers = fills.values.tolist()
+    match pd.api.types.infer_dtype(column, skipna=True):
+        case "boolean":
+            numbers = [number > 0.5 for number in numbers]
+        case "integer":
+            numbers = [int(number) if number.is_integer() else number for number in numbers]
+        case "decimal":
+            numbers = [Decimal(repr(number)) for number in numbers]
+    return np.array(numbers, object)
+
+
+def _with_categories(cells: pd.Categorical, fills: Fills, values: NDArray[Any]) -> pd.Categorical:
+    """The column, with any declared level that its categories lack and a gap needs."""
+    lacking = pd.Index(pd.unique(values)).infer_objects().difference(cells.categories)
+    if lacking.empty:
+        return cells.copy()
+    words = fills.words()
+    return cells.set_categories(words or cells.categories.union(lacking))
+
+
+def _filled_column(column: pd.Series, fills: Fills) -> pd.Series:
+    dtype = column.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return _filled_column(column.sparse.to_dense(), fills).astype(dtype)
+    if dtype.kind in "biuf" and not fills.words():
+        cells = column.array.copy()
+        values = _as_numbers(fills, getattr(dtype, "numpy_dtype", dtype))
+    else:
+        values = _as_objects(fills, column)
+        if isinstance(dtype, pd.CategoricalDtype):
+            cells = _with_categories(column.array, fills, values)
+        elif not isinstance(dtype, np.dtype) and dtype.kind in "OU" and fills.words():
+            cells = column.array.copy()
+        else:
+            cells = column.to_numpy(object, copy=True)
+    cells[fills.rows] = values
+    return pd.Series(cells, column.index, object if cells.dtype == object else None, copy=False)
+
+
+def filled_frame(frame: pd.DataFrame, fills: Fills) -> pd.DataFrame:
+    """A copy of the frame with those cells written."""
+    bare = frame.reset_index(drop=True).set_axis(range(frame.shape[1]), axis=1)
+    # Columns of one NumPy float type are written as a block; any other is a group of its own.
+    dtype_of_col, dtypes = pd.factorize(frame.dtypes.to_numpy()[fills.positions])
+    is_float = np.array([isinstance(d, np.dtype) and d.kind == "f" for d in dtypes], bool)
+    in_block = is_float[dtype_of_col] & ~np.isin(fills.scales.of_column, list(fills.scales.names))
+    group_of_col = np.where(in_block, dtype_of_col, len(dtypes) + np.arange(len(in_block)))
+    parts, columns = [], {}
+    is_untouched = np.ones(frame.shape[1], bool)
+    for group in fills.by_group(group_of_col.astype(np.int32)):
+        col = group.cols[0]
+        if in_block[col]:
+            is_member = group_of_col == group_of_col[col]
+            members = fills.positions[is_member]
+            block = bare.iloc[:, members].to_numpy(copy=True)
+            place_in_block = np.cumsum(is_member) - 1
+            block[group.rows, place_in_block[group.cols]] = _as_numbers(group, block.dtype)
+            parts.append(pd.DataFrame(block, columns=members, copy=False))
+            is_untouched[members] = False
+        else:
+            position = fills.positions[col]
+            columns[position] = _filled_column(bare[position], group)
+            is_untouched[position] = False
+    parts += [pd.DataFrame(columns, copy=False)] if columns else []
+    joined = pd.concat([bare.loc[:, is_untouched].copy(), *parts], axis=1).sort_index(axis=1)
+    joined.index, joined.columns = frame.index, frame.columns
+    return joined.__finalize__(frame)
+
+
+def filled_array(array: NDArray[Any], fills: Fills) -> NDArray[Any]:
+    """A copy of the array, masked or not, with those cells written."""
+    if not len(fills.values):
+        return array.copy()
+    is_numeric = array.dtype.kind in "biuf" and not fills.scales.names
+    filled = array.copy(order="K") if is_numeric else array.astype(object)
+    cells = np.asarray(filled)
+    if is_numeric:
+        cells[fills.rows, fills.positions[fills.cols]] = _as_numbers(fills, array.dtype)
+    else:
+        for column in fills.by_group(np.arange(len(fills.positions), dtype=np.int32)):
+            position = fills.positions[column.cols[0]]
+            cells[column.rows, position] = _as_objects(column, cells[:, position])
+    if np.ma.is_masked(filled):
+        np.ma.getmask(filled)[fills.rows, fills.positions[fills.cols]] = False  # type: ignore[index]
+    return filled
