@@ -3,8 +3,8 @@
 import copy
 import subprocess
 import sys
-from pathlib import Path
-from tempfile import TemporaryDirectory
+
+import pandas as pd
 
 import discretemc as dmc
 
@@ -25,24 +25,27 @@ class LongForm:
 
     def setup(self, entries, ids):
         if not hasattr(self, "frame"):
-            frame = inputs.ratings(entries).to_frame().sample(frac=1, random_state=0)
+            frame = inputs.ratings(entries).sample(frac=1, random_state=0)
             self.frame = frame.astype({"row": str, "col": str}) if ids == "text" else frame
 
     def time_observations(self, entries, ids):
         dmc.Observations.from_frame(self.frame)
 
 
-class _Table:
+class WholeTable:
     params = (inputs.TABLES,)
     param_names = ("table",)
     rounds = 1
     repeat = (1, 20, 10.0)
 
+    def setup_cache(self):
+        """Write the tables to asv's working folder, so that making them adds to no peak."""
+        for table in inputs.TABLES:
+            inputs.table(table).to_csv(f"{table}.csv", index=False, float_format="%g")
+
     def setup(self, table):
-        self.table = inputs.table(table)
+        self.table = pd.read_csv(f"{table}.csv")
 
-
-class WideForm(_Table):
     def time_observations(self, table):
         dmc.Observations.from_table(self.table)
 
@@ -52,26 +55,11 @@ class WideForm(_Table):
     def peakmem_complete(self, table):
         dmc.complete(self.table, random_state=0, progress=False)
 
-
-class CommandLine(_Table):
-    def setup(self, table):
-        super().setup(table)
-        self.folder = TemporaryDirectory()
-        self.table.to_csv(Path(self.folder.name, "gaps.csv"), index=False, float_format="%g")
-
-    def teardown(self, table):
-        self.folder.cleanup()
-
-    def time_complete_csv(self, table):
+    def time_command_line(self, table):
         """With the cheapest method, so that starting, reading and writing are what is timed."""
-        command = [sys.executable, "-m", "discretemc", "complete", "gaps.csv"]
-        subprocess.run(
-            [*command, "--method", "doublemean"],
-            cwd=self.folder.name,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            check=True,
-        )
+        arguments = ["complete", f"{table}.csv", "--method", "doublemean"]
+        command = [sys.executable, "-m", "discretemc", *arguments]
+        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
 
 
 class FittedModel:

@@ -7,7 +7,6 @@ measure commits between which a kernel's arguments differ.
 import numpy as np
 
 import discretemc as dmc
-from discretemc.datasets import make_low_rank
 
 from . import inputs
 
@@ -27,7 +26,7 @@ class _Kernel:
             self.prepare(rank, entries)
 
     def prepare(self, rank, entries):
-        self.entries = inputs.ratings(entries)
+        self.entries = dmc.Observations.from_frame(inputs.ratings(entries))
 
 
 class Training(_Kernel):
@@ -59,10 +58,9 @@ class Minors(_Kernel):
     params = (inputs.cases(1, 2, 3), ENTRIES, THREADS)
 
     def prepare(self, rank, entries):
-        data = make_low_rank(entries // 8, 20, rank=rank, density=0.4, test_size=0, random_state=0)
-        self.entries = data.train
-        rows, cols = np.nonzero(np.isnan(data.train.to_array()))
-        self.gaps = data.train.row_labels[rows], data.train.col_labels[cols]
+        self.entries = seen = dmc.Observations.from_frame(inputs.reals(entries // 8, 20, 0.4))
+        rows, cols = np.nonzero(np.isnan(seen.to_array()))
+        self.gaps = seen.row_labels[rows], seen.col_labels[cols]
 
     def time_sums_over_minors(self, rank, entries, threads):
         dmc.RLMC(**self.settings).fit(self.entries).predict(*self.gaps)
