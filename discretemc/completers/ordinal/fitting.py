@@ -46,7 +46,7 @@ class Plan:
         affordable = min(0.5 * n_entries / (n_rows + n_cols), _WIDEST_CHOICE - 2)
         widest = min(width_for(int(affordable)) - 2, n_rows, n_cols)
         if n_sweeps is None:
-            n_sweeps = int(np.clip(200 * (1e5 / n_entries) ** 0.2, 60, 200))
+            n_sweeps = int(np.clip(200 * (1e4 / n_entries) ** 0.17, 60, 200))
         return cls(int(widest) if rank is None else rank, rank is None, n_sweeps)
 
     @property
@@ -55,13 +55,12 @@ class Plan:
 
     @property
     def n_warmup(self) -> int:
-        return int(min(self.n_sweeps / 3, 6 + self.n_sweeps * _WARMUP_SHARE))
+        return int(min(self.n_sweeps / 3, 10 + self.n_sweeps * _WARMUP_SHARE))
 
     @property
     def resizing_sweeps(self) -> list[int]:
         """After these sweeps the rank may grow, and after the last of them shrink."""
-        shares = (0.3, 0.42, 0.54, 0.66, 0.85) if self.n_warmup >= 12 else ()
-        return [int(share * self.n_warmup) for share in shares]
+        return list(range(self.n_warmup - 3, _COLD_SWEEPS + 3, -4))[::-1]
 
     def slots(self, sweep: int, n_draws: int) -> slice:
         """The draws that this sweep provides: they are evenly spaced over the kept sweeps."""

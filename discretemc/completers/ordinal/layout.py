@@ -4,6 +4,7 @@ A row is (u, bias, 1, 0...) and a column (v, 1, bias, 0...), so that a score is 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Layout:
         does. A noisy column is only one that the others explain badly."""
         return self.axis == "row"
 
-    @property
+    @cached_property
     def free(self) -> Integers:
         return np.append(np.arange(self.rank), self.bias)
 

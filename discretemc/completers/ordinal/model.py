@@ -183,7 +183,8 @@ class BayesianOrdinal(OnlineCompleter):
     ) -> tuple[Floats, Floats]:
         """``low, high``: the central interval for each cell's value, both ends included.
 
-        The ends are legal values, so on a short scale it covers more than was asked.
+        The ends are legal values, so on a short scale it covers more than was asked. Levels in
+        words are given as their numbers.
         """
         tail = (1 - check_number("coverage", coverage, 0, 1, strict=True)) / 2
         low, high = self._quantiles(*self.fitted_observations().encode(rows, cols), tail, 1 - tail)
@@ -216,12 +217,14 @@ class BayesianOrdinal(OnlineCompleter):
         """Legal values for the cells, of shape (n_draws, n_cells). Each line is one joint draw
         from the posterior predictive distribution, as multiple imputation needs.
 
-        Without a ``random_state`` the draws follow from the model's own seed.
+        Levels in words are given as their numbers. ``random_state`` defaults to the model's.
         """
         row_codes, col_codes = self.fitted_observations().encode(rows, cols)
         shape = check_integer("n_draws", n_draws), len(row_codes)
         require_memory(8 * shape[0] * shape[1], f"{shape[0]:,} draws of {shape[1]:,} cells")
-        rng = np.random.default_rng(seed_from(self.seed_ if random_state is None else random_state))
+        rng = np.random.default_rng(
+            seed_from(self.random_state if random_state is None else random_state)
+        )
         order, n_threads = (
             rng.permutation(len(self.posterior_.cut_draws)),
             thread_count(self.n_jobs),

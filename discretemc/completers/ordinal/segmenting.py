@@ -20,7 +20,7 @@ _SMALLEST_SEGMENT = 8
 _COMMON_COUNT = 12
 _COMMON_SHARE = 1 / 200
 _UNSEEN_COUNT = 0.25
-_ENTRIES_TO_STAND_ALONE = 12
+_ENTRIES_TO_STAND_ALONE = 8
 _ENTRIES_PER_OWN_CUT = 100
 
 
@@ -130,7 +130,7 @@ def choose_links(entries: Entries, by_column: Shards[Shard]) -> Links:
             continue
         counts = col_counts[members]
         if has_steps_only(len(levels), n_entries[scale]):
-            enough = counts >= _ENTRIES_PER_OWN_CUT * len(levels)
+            enough = counts >= max(_ENTRIES_PER_OWN_CUT * len(levels), outline.shape[0] / 3)
             stands_alone[members] = enough & (len(levels) > 2) & (enough.mean() > 0.5)
         elif _columns_differ(cols[part], values[part]):
             stands_alone[members] = counts >= _ENTRIES_TO_STAND_ALONE
