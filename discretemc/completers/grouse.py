@@ -17,8 +17,11 @@ _UPDATE_PASSES = 3
 
 
 def _first_rate(problem: Problem, rank: int) -> float:
-    """A share of the greedy step, such that one pass about fits a typical column."""
-    return min(1.0, 2 * rank / float(problem.pattern.col_counts.mean()))
+    """A share of the greedy step, such that one pass about fits a typical column.
+
+    A very tall table can afford more, and needs it to leave a saddle in few passes.
+    """
+    return float(np.clip(2 * rank / problem.pattern.col_counts.mean(), 0.003, 1.0))
 
 
 def _stream(problem: Problem, last: Step, rows: Codes, ridge: float, rate: float) -> Step:
