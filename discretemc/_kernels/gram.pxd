@@ -51,6 +51,10 @@ cdef inline int whole_vectors(int n) noexcept nogil:
     return (n + 3) // 4 * 4
 
 
+cdef inline int sums_size(int rank) noexcept nogil:
+    return whole_vectors(1 + triangle(rank + 1))
+
+
 cdef inline double choose(double n, int k) noexcept nogil:
     cdef double ways = 1, orders = 1
     cdef int a

@@ -13,7 +13,7 @@ from libc.string cimport memset
 
 from .gram cimport (
     MAX_RANK, MAX_SUMS, N_ROWS, RESIDUAL, SLOPES, WEIGHT, choose, first_set, fit_size,
-    inverse_form, move_last, next_set, regress, triangle,
+    inverse_form, move_last, next_set, regress, sums_size,
 )
 from .overlap cimport (
     Lines, Overlap, Target, add_pairs, build_overlap, clear_pairs, count_bits, intersect,
@@ -34,6 +34,7 @@ cdef enum:
 
 cdef enum:
     TRIES_PER_SET = 32
+    SHARED_TRIES_PER_SET = 128  # cheaper: they are drawn once for all of a column's cells
     MOST_SAMPLED = 1 << 20
     MOST_WORDS = 1 << 23
     MOST_REMEMBERED = 1 << 13
@@ -63,6 +64,8 @@ cdef struct Work:
     int32_t *position  # of each column among them, from 1
     uint64_t *keys  # of the regressions remembered in `fits`
     double *fits
+    int32_t *family  # the first n_family sets drawn from all columns for this target
+    Py_ssize_t n_family
     uint64_t *marks  # the keys of the sets drawn for this cell
 
 
@@ -70,9 +73,7 @@ cdef inline uint64_t below(uint64_t key, Py_ssize_t n) noexcept nogil:
     return (mix64(key) >> 32) * <uint64_t>n >> 32
 
 
-cdef inline int32_t draw_another(
-    uint64_t key, int32_t *drawn, int n, Py_ssize_t pool
-) noexcept nogil:
+cdef inline void draw_another(uint64_t key, int32_t *drawn, int n, Py_ssize_t pool) noexcept nogil:
     """Add a new member of range(pool) to the n in `drawn`, which stay in rising order."""
     cdef int32_t new = below(key + n, pool - n)
     cdef int a = 0, b
@@ -82,7 +83,6 @@ cdef inline int32_t draw_another(
     for b in range(n, a, -1):
         drawn[b] = drawn[b - 1]
     drawn[a] = new
-    return new
 
 
 cdef inline void add_fit(
@@ -132,7 +132,7 @@ cdef inline void solve_set(
             position += cols[a] < work.col
             line += job.places[(a + (cols[a] > work.col)) * job.n_cols + cols[a]]
         line += job.places[position * job.n_cols + work.col]
-        move_last(job.table + line * (1 + triangle(rank + 1)), rank, position, sums)
+        move_last(job.table + line * sums_size(rank), rank, position, sums)
     elif rank == 1:
         regress(work.pairs + 4 * <Py_ssize_t>cols[0], 1, fit)
         return
@@ -151,7 +151,7 @@ cdef inline uint64_t read_set(
     cdef int a
     for a in range(job.rank):
         cols[a], x[a] = work.cols[at[a]], work.values[at[a]]
-        key = mix64(key) + cols[a]
+        key = key * 0x9E3779B97F4A7C15ULL + cols[a]
     return mix64(key)
 
 
@@ -189,22 +189,28 @@ cdef void add_sampled_sets(
     cdef int32_t cols[MAX_RANK]
     cdef double x[MAX_RANK]
     cdef int a, rank = job.rank
-    cdef bint shares = pow(n / <double>job.n_cols, rank) > 2.0 / TRIES_PER_SET
+    cdef bint shares = pow(n / <double>job.n_cols, rank) > 2.0 / SHARED_TRIES_PER_SET
     cdef Py_ssize_t i, mark, n_found = 0, pool = job.n_cols if shares else n
-    cdef Py_ssize_t n_tries = <Py_ssize_t>min(TRIES_PER_SET * job.n_sampled, 8 * choose(pool, rank))
+    cdef double n_tries = job.n_sampled * (SHARED_TRIES_PER_SET if shares else TRIES_PER_SET)
     cdef uint64_t key, stream = mix64(job.seed + work.target.n)
     cdef const double *fit
+    cdef int32_t *drawn
+    cdef int32_t lowest
     memset(work.marks, 0, job.n_marks * sizeof(uint64_t))
     for i in range(n):
         work.position[work.cols[i] if shares else i] = i + 1
-    for i in range(n_tries):
-        a = 0
-        while a < rank and work.position[draw_another(stream + MAX_RANK * i, at, a, pool)]:
-            a += 1
-        if a < rank:
-            continue
+    for i in range(<Py_ssize_t>min(n_tries, 8 * choose(pool, rank))):
+        drawn = work.family + i * rank if shares and i < MOST_REMEMBERED else at
+        if drawn == at or i == work.n_family:
+            work.n_family += drawn != at
+            for a in range(rank):
+                draw_another(stream + MAX_RANK * i, drawn, a, pool)
+        lowest = 0
         for a in range(rank):
-            at[a] = work.position[at[a]] - 1
+            at[a] = work.position[drawn[a]] - 1
+            lowest = min(lowest, at[a])
+        if lowest < 0:
+            continue
         key = read_set(job, work, at, cols, x)
         mark = key & (job.n_marks - 1)
         while work.marks[mark] != 0 and work.marks[mark] != key:
@@ -254,7 +260,7 @@ cdef void add_sampled_minors(
         own += 1
     for i in range(n):
         key = mix64(key) + work.cols[i]
-    for i in range(TRIES_PER_SET * job.n_minors):
+    for _ in range(TRIES_PER_SET * job.n_minors):
         key = mix64(key)
         for a in range(rank):
             draw_another(key, at, a, n)
@@ -315,7 +321,7 @@ cdef bint add_target(
     """Add up these cells, which share a column. False if there is not the memory."""
     cdef Py_ssize_t e, cell, end, width = N_TOTALS if job.detailed else 2
     cdef bint built = True
-    work.col = job.cell_cols[start]
+    work.col, work.n_family = job.cell_cols[start], 0
     if job.table == NULL:
         e = job.targets.offsets[work.col]
         work.target.n = job.targets.offsets[work.col + 1] - e
@@ -382,6 +388,7 @@ cdef object run(Job *job, queries, cells, int n_threads):
         works[t].cols = <int32_t *>new_zeros(kept, 4 * n)
         works[t].values = <double *>new_zeros(kept, 8 * n)
         works[t].position = <int32_t *>new_zeros(kept, 4 * n)
+        works[t].family = <int32_t *>new_zeros(kept, 4 * MOST_REMEMBERED * job.rank)
         works[t].marks = <uint64_t *>new_zeros(kept, 8 * job.n_marks)
         works[t].keys = <uint64_t *>new_zeros(kept, 8 * job.n_remembered)
         works[t].fits = <double *>new_zeros(kept, 8 * job.n_remembered * fit_size(job.rank))

@@ -4,13 +4,15 @@ def column_totals(cols: Codes, values: Floats, center: Floats, size: Floats) -> 
 def look_up(
     offsets: Offsets, cols: Codes, values: Floats, cell_rows: Codes, cell_cols: Codes
 ) -> Floats: ...
+def subsets(n: int, size: int) -> Codes: ...
 def accumulate(
-    offsets: Offsets, cols: Codes, values: Floats, cuts: Offsets, places: Offsets, n_threads: int
+    offsets: Offsets, cols: Codes, values: Floats, cuts: Offsets, places: Offsets, members: Codes
 ) -> Floats: ...
 def coefficients(table: Floats, places: Offsets) -> Floats: ...
 def estimate(
     coefs: Floats,
     places: Offsets,
+    members: Codes,
     offsets: Offsets,
     cols: Codes,
     values: Floats,

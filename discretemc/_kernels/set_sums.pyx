@@ -10,6 +10,7 @@ import numpy as np
 from cython.parallel cimport prange, threadid
 from libc.math cimport NAN, fabs
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
 from .gram cimport (
     MAX_RANK,
@@ -20,17 +21,25 @@ from .gram cimport (
     f64x4,
     first_set,
     load4,
+    make4,
     move_last,
-    next_set,
     regress,
     splat4,
     store4,
+    sums_size,
     triangle,
     whole_vectors,
 )
 
+cdef extern from *:
+    """
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    """
+
 cdef enum:
     CELLS_PER_TASK = 2048
+    GROUP = 8
 
 
 def column_totals(
@@ -76,43 +85,80 @@ def look_up(
     return result
 
 
-cdef inline void add_row(
-    const int32_t *cols,
-    const double *values,
-    Py_ssize_t n,
-    int rank,
-    const int64_t *places,
-    Py_ssize_t n_cols,
-    double *table,
+cdef object aligned_zeros(Py_ssize_t depth, double height, Py_ssize_t width):
+    """So that no vector straddles two cache lines."""
+    cdef Py_ssize_t size = depth * round(height) * width
+    spare = np.zeros(size + 8)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + size].reshape(depth, round(height), width)
+
+
+def subsets(Py_ssize_t n, int size):
+    """The sets of `size` out of range(n), in a table's order. Those of a smaller n come first."""
+    result = np.empty((round(choose(n, size)), size), np.int32)
+    cdef int32_t[:, ::1] out = result
+    cdef int32_t at[MAX_RANK + 1]
+    cdef Py_ssize_t line
+    cdef int a
+    first_set(at, size)
+    for line in range(out.shape[0]):
+        for a in range(size):
+            out[line, a] = at[a]
+        a = 0
+        while a < size - 1 and at[a] + 1 == at[a + 1]:
+            at[a] = a
+            a += 1
+        at[a] += 1
+    return result
+
+
+# One flat loop over a list of sets has no branch to mispredict, and a constant rank unrolls the
+# loops inside it. So each of the three inner functions below is compiled for the common ranks.
+cdef struct Row:
+    const int32_t *cols
+    const double *values
+    Py_ssize_t n
+
+
+cdef struct Sets:
+    const int32_t *members
+    const int64_t *places
+    Py_ssize_t n_cols
+
+
+cdef inline Py_ssize_t read_set(
+    Row row, Sets sets, Py_ssize_t s, int size, double *x
 ) noexcept nogil:
-    """Add a row to all its sets. Each term is a quadratic in the value of the set's last column."""
-    cdef int32_t at[MAX_RANK]
-    cdef double constant[MAX_SUMS]
-    cdef double linear[MAX_SUMS]
-    cdef double square[MAX_SUMS]
-    cdef int a, b, k, width = whole_vectors(1 + triangle(rank + 1))
-    cdef Py_ssize_t last, place
+    """Copy the values of a row's set number s, and give that set's line in a table."""
+    cdef Py_ssize_t line = 0
+    cdef int a
+    for a in range(size):
+        x[a] = row.values[sets.members[s * size + a]]
+        line += sets.places[a * sets.n_cols + row.cols[sets.members[s * size + a]]]
+    return line
+
+
+cdef inline void add_row(Row row, Sets sets, int rank, double *table) noexcept nogil:
+    cdef double x[MAX_RANK + 1]
+    cdef double terms[MAX_SUMS]
+    cdef int a, b, k, width = sums_size(rank)
+    cdef Py_ssize_t s
     cdef double *sums
-    cdef f64x4 x, term
     for k in range(width):
-        constant[k] = linear[k] = square[k] = 0
-    constant[0] = square[triangle(rank + 1)] = 1
-    first_set(at, rank)
-    while True:
-        place = 0
-        for a in range(rank):
-            place += places[a * n_cols + cols[at[a]]]
-            linear[1 + triangle(rank) + a] = values[at[a]]
-            for b in range(a + 1):
-                constant[1 + triangle(a) + b] = values[at[a]] * values[at[b]]
-        for last in range(at[rank - 1] + 1, n):
-            sums = table + (place + places[rank * n_cols + cols[last]]) * width
-            x = splat4(values[last])
-            for k in range(0, width, 4):
-                term = load4(constant + k) + x * (load4(linear + k) + x * load4(square + k))
-                store4(sums + k, load4(sums + k) + term)
-        if not next_set(at, rank, n - 1):
-            return
+        terms[k] = k == 0
+    for s in range(<Py_ssize_t>(choose(row.n, rank + 1) + 0.5)):
+        sums = table + read_set(row, sets, s, rank + 1, x) * width
+        a = b = 0
+        for k in range(triangle(rank + 1)):
+            terms[1 + k] = x[a] * x[b]
+            b += 1
+            if b > a:
+                a, b = a + 1, 0
+        for k in range(0, width, 4):
+            store4(
+                sums + k,
+                load4(sums + k) + make4(terms[k], terms[k + 1], terms[k + 2], terms[k + 3]),
+            )
 
 
 def accumulate(
@@ -121,124 +167,146 @@ def accumulate(
     const double[::1] values,
     const int64_t[::1] cuts,
     const int64_t[:, ::1] places,
-    int n_threads,
+    const int32_t[:, ::1] members,
 ):
-    """One table for each span of rows between two cuts, of sets of len(places) columns."""
-    cdef int rank = places.shape[0] - 1, width = 1 + triangle(rank + 1)
-    cdef Py_ssize_t span, row, start, n, n_cols = places.shape[1]
-    n_sets = round(choose(n_cols, rank + 1))
-    result = np.zeros((cuts.shape[0] - 1, n_sets, whole_vectors(width)))
+    """A table for each span of rows between two cuts, each on a thread of its own.
+
+    `members` is `subsets` of at least the longest row's length, and is not empty.
+    """
+    cdef int rank = members.shape[1] - 1, width = sums_size(rank)
+    cdef int n_spans = cuts.shape[0] - 1
+    cdef Sets sets = Sets(&members[0, 0], &places[0, 0], places.shape[1])
+    result = aligned_zeros(n_spans, choose(sets.n_cols, rank + 1), width)
     cdef double[:, :, ::1] tables = result
-    cdef const int64_t *place = &places[0, 0]
+    cdef Py_ssize_t span, i
     cdef double *table
-    for span in prange(tables.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-        for row in range(cuts[span], cuts[span + 1]):
-            start = offsets[row]
-            n = offsets[row + 1] - start
-            if n <= rank:
-                continue
-            table = &tables[span, 0, 0]
-            # A constant rank lets the compiler unroll the loops and keep the terms in registers.
+    cdef Row row
+    for span in prange(n_spans, nogil=True, num_threads=n_spans):
+        table = &tables[span, 0, 0]
+        for i in range(cuts[span], cuts[span + 1]):
+            row = row_of(&offsets[0], &cols[0], &values[0], i)
             if rank == 1:
-                add_row(&cols[start], &values[start], n, 1, place, n_cols, table)
+                add_row(row, sets, 1, table)
             elif rank == 2:
-                add_row(&cols[start], &values[start], n, 2, place, n_cols, table)
+                add_row(row, sets, 2, table)
             elif rank == 3:
-                add_row(&cols[start], &values[start], n, 3, place, n_cols, table)
+                add_row(row, sets, 3, table)
             elif rank == 4:
-                add_row(&cols[start], &values[start], n, 4, place, n_cols, table)
+                add_row(row, sets, 4, table)
+            elif rank == 5:
+                add_row(row, sets, 5, table)
             else:
-                add_row(&cols[start], &values[start], n, rank, place, n_cols, table)
-    return result[:, :, :width]
+                add_row(row, sets, rank, table)
+    return result
+
+
+cdef inline Row row_of(
+    const int64_t *offsets, const int32_t *cols, const double *values, Py_ssize_t i
+) noexcept nogil:
+    return Row(cols + offsets[i], values + offsets[i], offsets[i + 1] - offsets[i])
+
+
+cdef inline void solve_set(
+    const double *sums, Sets sets, Py_ssize_t s, int rank, double *coefs, Py_ssize_t stride
+) noexcept nogil:
+    """Write the coefficients of each member of a set on the others."""
+    cdef const int32_t *members = sets.members + s * (rank + 1)
+    cdef double moved[MAX_SUMS]
+    cdef double fit[MAX_SUMS]
+    cdef double *out
+    cdef int a, target
+    for target in range(rank + 1):
+        move_last(sums, rank, target, moved)
+        regress(moved, rank, fit)
+        if fit[WEIGHT] > 0:
+            out = coefs + members[target] * stride
+            for a in range(rank):
+                out += whole_vectors(rank + 1) * sets.places[
+                    a * sets.n_cols + members[a + (a >= target)]
+                ]
+            out[0] = fit[WEIGHT]
+            for a in range(rank):
+                out[1 + a] = fit[WEIGHT] * fit[SLOPES + a]
 
 
 def coefficients(const double[:, ::1] table, const int64_t[:, ::1] places):
     """For each target column and each set of `rank` others: det G, then adj(G) b."""
-    cdef int a, target, rank = places.shape[0] - 1
-    cdef Py_ssize_t line, place, n_cols = places.shape[1]
-    result = np.zeros((n_cols, round(choose(n_cols, rank)), whole_vectors(rank + 1)))
+    cdef int rank = places.shape[0] - 1
+    cdef const int32_t[:, ::1] members = subsets(places.shape[1], rank + 1)
+    cdef Sets sets = Sets(&members[0, 0], &places[0, 0], places.shape[1])
+    result = aligned_zeros(sets.n_cols, choose(sets.n_cols, rank), whole_vectors(rank + 1))
     cdef double[:, :, ::1] out = result
-    cdef int32_t at[MAX_RANK + 1]
-    cdef double sums[MAX_SUMS]
-    cdef double fit[MAX_SUMS]
-    cdef bint more = n_cols > rank
-    first_set(at, rank + 1)
+    cdef Py_ssize_t s, stride = out.shape[1] * out.shape[2]
     with nogil:
-        while more:
-            line = 0
-            for a in range(rank + 1):
-                line += places[a, at[a]]
-            for target in range(rank + 1 if table[line, 0] >= rank else 0):
-                move_last(&table[line, 0], rank, target, sums)
-                regress(sums, rank, fit)
-                if fit[WEIGHT] > 0:
-                    place = 0
-                    for a in range(rank):
-                        place += places[a, at[a + (a >= target)]]
-                    out[at[target], place, 0] = fit[WEIGHT]
-                    for a in range(rank):
-                        out[at[target], place, 1 + a] = fit[WEIGHT] * fit[SLOPES + a]
-            more = next_set(at, rank + 1, n_cols)
+        for s in range(table.shape[0]):
+            if table[s, 0] < rank:
+                continue
+            if rank == 2:
+                solve_set(&table[s, 0], sets, s, 2, &out[0, 0, 0], stride)
+            elif rank == 3:
+                solve_set(&table[s, 0], sets, s, 3, &out[0, 0, 0], stride)
+            else:
+                solve_set(&table[s, 0], sets, s, rank, &out[0, 0, 0], stride)
     return result
 
 
-cdef inline Py_ssize_t list_sets(
-    const int32_t *cols,
-    const double *values,
-    Py_ssize_t n,
-    int rank,
-    const int64_t *places,
-    Py_ssize_t n_cols,
-    int64_t *starts,
-    double *terms,
+cdef inline void estimate_row(
+    Row row, Sets sets, int rank, const double **coefs, double *totals
 ) noexcept nogil:
-    """Where the coefficients of each of a row's sets start, and what they multiply."""
-    cdef int32_t at[MAX_RANK]
-    cdef int a, width = whole_vectors(rank + 1)
-    cdef Py_ssize_t place, n_sets = 0
-    first_set(at, rank)
-    while True:
-        place = 0
-        terms[n_sets * width] = 1
-        for a in range(rank):
-            place += places[a * n_cols + cols[at[a]]]
-            terms[n_sets * width + 1 + a] = values[at[a]]
-        starts[n_sets] = place * width
-        n_sets += 1
-        if not next_set(at, rank, n):
-            return n_sets
-
-
-cdef inline void add_sets(
-    const double *coefs,
-    const int64_t *starts,
-    const double *terms,
-    Py_ssize_t n_sets,
-    int width,
-    double *totals,
-) noexcept nogil:
-    cdef double lanes[MAX_RANK + 4]
-    cdef f64x4 even, odd
-    cdef Py_ssize_t s
-    cdef int k
-    lanes[0] = 0
+    """The two totals of GROUP cells of one row, given their columns' coefficients."""
+    cdef double x[MAX_RANK + 4]
+    cdef f64x4 terms
+    cdef f64x4 sums[GROUP]
+    cdef int cell, k, width = whole_vectors(rank + 1)
+    cdef Py_ssize_t s, start, n_sets = <Py_ssize_t>(choose(row.n, rank) + 0.5)
+    cdef double lanes[4]
+    for k in range(width):
+        x[k] = k == 0
     for k in range(0, width, 4):
-        even = odd = splat4(0)
-        for s in range(0, n_sets - 1, 2):
-            even += load4(coefs + starts[s] + k) * load4(terms + s * width + k)
-            odd += load4(coefs + starts[s + 1] + k) * load4(terms + (s + 1) * width + k)
-        if n_sets % 2:
-            s = n_sets - 1
-            even += load4(coefs + starts[s] + k) * load4(terms + s * width + k)
-        store4(lanes + k, even + odd)
-    totals[0] = lanes[0]
-    for k in range(1, width):
-        totals[1] += lanes[k]
+        for cell in range(GROUP):
+            sums[cell] = splat4(0)
+        for s in range(n_sets):
+            start = read_set(row, sets, s, rank, x + 1) * width + k
+            terms = make4(x[k], x[k + 1], x[k + 2], x[k + 3])
+            for cell in range(GROUP):
+                sums[cell] += load4(coefs[cell] + start) * terms
+        for cell in range(GROUP):
+            store4(lanes, sums[cell])
+            if k == 0:
+                totals[2 * cell], totals[2 * cell + 1], lanes[0] = lanes[0], 0, 0
+            totals[2 * cell + 1] += (lanes[0] + lanes[1]) + (lanes[2] + lanes[3])
+
+
+cdef Py_ssize_t estimate_group(
+    Row row, Sets sets, int rank, const double[:, :, ::1] coefs, const int32_t *cell_rows,
+    const int32_t *cell_cols, Py_ssize_t n_left, double *out,
+) noexcept nogil:
+    """Estimate the next few cells that share a row, and give their number."""
+    cdef const double *of_cell[GROUP]
+    cdef double totals[2 * GROUP]
+    cdef Py_ssize_t cell, n = 1
+    while n < min(n_left, GROUP) and cell_rows[n] == cell_rows[0]:
+        n += 1
+    for cell in range(GROUP):
+        of_cell[cell] = &coefs[cell_cols[min(cell, n - 1)], 0, 0]
+    if rank == 1:
+        estimate_row(row, sets, 1, of_cell, totals)
+    elif rank == 2:
+        estimate_row(row, sets, 2, of_cell, totals)
+    elif rank == 3:
+        estimate_row(row, sets, 3, of_cell, totals)
+    elif rank == 4:
+        estimate_row(row, sets, 4, of_cell, totals)
+    else:
+        estimate_row(row, sets, rank, of_cell, totals)
+    memcpy(out, totals, 2 * n * sizeof(double))
+    return n
 
 
 def estimate(
     const double[:, :, ::1] coefs,
     const int64_t[:, ::1] places,
+    const int32_t[:, ::1] members,
     const int64_t[::1] offsets,
     const int32_t[::1] cols,
     const double[::1] values,
@@ -247,30 +315,18 @@ def estimate(
     int n_threads,
 ):
     """Each cell's totals of q * q and p * q. Cells of one row are best kept together."""
-    cdef Py_ssize_t task, cell, row, start, n, n_sets, n_cells = cell_rows.shape[0]
+    cdef Py_ssize_t task, cell, stop, n_cells = cell_rows.shape[0]
     cdef Py_ssize_t n_tasks = (n_cells + CELLS_PER_TASK - 1) // CELLS_PER_TASK
-    cdef int thread, rank = places.shape[0] - 1, width = coefs.shape[2]
-    n_threads = max(1, min(n_threads, n_tasks // 4))
-    result = np.zeros((n_cells, 2))
+    cdef Sets sets = Sets(&members[0, 0], &places[0, 0], places.shape[1])
+    result = np.empty((n_cells, 2))
     cdef double[:, ::1] out = result
-    cdef int64_t[:, ::1] starts = np.empty((n_threads, coefs.shape[1]), np.int64)
-    cdef double[:, ::1] terms = np.zeros((n_threads, coefs.shape[1] * width))
+    n_threads = max(1, min(n_threads, n_tasks // 4))
     for task in prange(n_tasks, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        thread = threadid()
-        row = -1
-        n_sets = 0
-        for cell in range(task * CELLS_PER_TASK, min(n_cells, (task + 1) * CELLS_PER_TASK)):
-            if cell_rows[cell] != row:
-                row = cell_rows[cell]
-                start = offsets[row]
-                n = offsets[row + 1] - start
-                n_sets = 0 if n < rank else list_sets(
-                    &cols[start], &values[start], n, rank, &places[0, 0], places.shape[1],
-                    &starts[thread, 0], &terms[thread, 0],
-                )
-            if n_sets:
-                add_sets(
-                    &coefs[cell_cols[cell], 0, 0], &starts[thread, 0], &terms[thread, 0],
-                    n_sets, width, &out[cell, 0],
-                )
+        cell, stop = task * CELLS_PER_TASK, min(n_cells, (task + 1) * CELLS_PER_TASK)
+        while cell < stop:
+            cell = cell + estimate_group(
+                row_of(&offsets[0], &cols[0], &values[0], cell_rows[cell]), sets,
+                members.shape[1], coefs, &cell_rows[cell], &cell_cols[cell], stop - cell,
+                &out[cell, 0],
+            )
     return result

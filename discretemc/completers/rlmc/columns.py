@@ -73,7 +73,9 @@ class Columns:
         return Units(self.mean, self.spread) if center else Units(0 * self.mean, self.size)
 
     def clip(self, estimates: Floats, cols: Codes) -> Floats:
-        return np.clip(estimates, self.low[cols], self.high[cols])
+        if np.isinf(self.low).all():
+            return estimates
+        return np.clip(estimates, self.low.take(cols), self.high.take(cols))
 
     def pull(self, cells: Cells, units: Units) -> Floats:
         """How far each cell's own value has moved its column's mean, in those units."""
@@ -87,9 +89,9 @@ class Columns:
         asked, row = np.unique(cells.rows, return_inverse=True)
         lines = lines.take(asked)
         scores = (lines.values - mean[lines.cols]) * stretch[lines.cols]
-        total = np.bincount(lines.rows, scores, len(lines))[row]
-        total = total - np.nan_to_num(cells.own - mean[cols]) * stretch[cols]
-        n_others = lines.counts[row] - ~np.isnan(cells.own)
+        own = lines.with_values(scores).cells(row.astype(np.int32), cols).own
+        total = np.bincount(lines.rows, scores, len(lines))[row] - np.nan_to_num(own)
+        n_others = lines.counts[row] - ~np.isnan(own)
         return (
             mean[cols] - self.pull(cells, units) + total / (n_others + _ROW_PRIOR) / stretch[cols]
         )

@@ -24,10 +24,13 @@ from discretemc.completers.rlmc.sources import (
 )
 from discretemc.shards import Shards
 
-N_HELD_OUT = 4000
+N_HELD_OUT = 4000, 32_000
+_HELD_OUT_WORK = 2**24
 _ENOUGH_PER_COLUMN = 4000
 _MOST_PAIRS = 3e8
-_WORTHWHILE = 0.99  # of the squared error
+_FEWEST_ROWS = 32
+# The share of the squared error that ranks 2, 3... must remove: each costs more than the last.
+_WORTHWHILE = 0.01, 0.01, 0.02, 0.04, 0.08
 _EXACT = 1e-18
 _NOISY = 0.4
 _SMALLEST_GROUP = 200
@@ -41,14 +44,22 @@ def _n_entries(lengths: Offsets) -> int:
     return int(lengths @ np.arange(len(lengths)))
 
 
-def _hold_out(lines: Lines, share: float, seed: int) -> tuple[Lines, Cells]:
-    rows = lines.rows
-    chosen = np.flatnonzero(lottery(seed, lines.codes[rows], lines.cols) < share)
+def _hold_out(lines: Lines, row_share: float, share: float, seed: int) -> tuple[Lines, Cells]:
+    rows, is_open = lines.rows, lottery(seed + 2, lines.codes) < row_share
+    chosen = np.flatnonzero(is_open[rows])
+    chosen = chosen[lottery(seed, lines.codes[rows[chosen]], lines.cols[chosen]) < share]
     return lines, Cells(rows[chosen], lines.cols[chosen], lines.values[chosen])
 
 
 def _held_out(shards: Shards[Lines], seed: int) -> Shards[tuple[Lines, Cells]]:
-    return shards.prepare(_hold_out, N_HELD_OUT / max(_n_entries(row_lengths(shards)), 1), seed)
+    """Short rows have few sets and so afford more cells. Long rows cost a pass each."""
+    lengths = row_lengths(shards)
+    longest, n_rows, n_entries = len(lengths) - 1, int(lengths[1:].sum()), _n_entries(lengths)
+    n_cells = np.clip(_HELD_OUT_WORK / max(longest, 1) ** 3, *N_HELD_OUT)
+    row_share = 1.0
+    if longest > 4 * n_rows:
+        row_share = min(max(_FEWEST_ROWS, _MOST_PAIRS / 4 / n_entries) / n_rows, 1)
+    return shards.prepare(_hold_out, row_share, n_cells / row_share / max(n_entries, 1), seed)
 
 
 def _baseline_errors(held: tuple[Lines, Cells], ladder: Ladder) -> Floats:
@@ -65,7 +76,7 @@ def _floor(weights: Floats, gains: Floats) -> float:
     order = np.argsort(weights, kind="stable")
     losses = np.append(0, np.cumsum(-gains[order]))
     n_dropped = int(losses.argmax())
-    if losses[n_dropped] <= np.linalg.norm(gains[order[:n_dropped]]) + _EXACT * len(gains):
+    if losses[n_dropped] <= 2 * np.linalg.norm(gains[order[:n_dropped]]) + _EXACT * len(gains):
         return 0.0
     return float(weights[order[n_dropped - 1]] * (1 + 1e-6))
 
@@ -92,7 +103,8 @@ def _climb(
         is_reached = (weights > 0) & np.isfinite(errors)
         floor = _floor(weights[is_reached], (squares - errors**2)[is_reached])
         improved = np.where(is_reached & (weights > floor), errors**2, squares)
-        if floors and improved.sum() >= _WORTHWHILE * squares.sum() - _EXACT * len(squares):
+        needed = _WORTHWHILE[min(rank - 2, len(_WORTHWHILE) - 1)] * squares.sum()
+        if floors and (squares - improved).sum() <= needed + _EXACT * len(squares):
             break
         squares = improved
         floors.append(floor)

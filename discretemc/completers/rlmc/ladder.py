@@ -76,8 +76,8 @@ class Ladder:
         with np.errstate(all="ignore"):
             scores = totals[:, ESTIMATE] / totals[:, WEIGHT]
         if self.is_centered:
-            is_own = ~np.isnan(cells.own)
-            scores[is_own] -= self.columns.pull(cells[is_own], self.units)
+            own = np.flatnonzero(~np.isnan(cells.own))
+            scores[own] -= self.columns.pull(cells[own], self.units)
         return scores, totals
 
     def answer(
@@ -91,22 +91,23 @@ class Ladder:
         """``opened`` gives the minors after the repeat loop, and is called only if need be."""
         n = len(cells)
         answers = Answers(
-            np.empty(n), np.zeros(n, int), np.zeros(n, bool), np.zeros((n * detailed, N_TOTALS))
+            np.empty(n), np.zeros(n, np.int8), np.zeros(n, bool), np.zeros((n * detailed, N_TOTALS))
         )
-        room = np.minimum(queries.counts[cells.rows], self.columns.counts[cells.cols])
+        room = np.minimum(queries.counts.take(cells.rows), self.columns.counts.take(cells.cols))
 
         def settle(source: Source, floor: float, which: Integers) -> Integers:
-            scores, totals = self.try_source(source, queries, cells[which], detailed, n_threads)
-            is_reached = (totals[:, WEIGHT] > floor) & np.isfinite(scores)
-            reached = which[is_reached]
-            answers.scores[reached], answers.ranks[reached] = scores[is_reached], source.rank
+            """Answer those cells that the source reaches, and give the others."""
+            chosen = slice(None) if len(which) == n else which
+            scores, totals = self.try_source(source, queries, cells[chosen], detailed, n_threads)
+            answers.scores[chosen], answers.ranks[chosen] = scores, source.rank
+            missed = which[~((totals[:, WEIGHT] > floor) & np.isfinite(scores))]
+            answers.ranks[missed] = 0
             if detailed:
-                answers.totals[reached] = totals[is_reached]
-            room[reached] = 0
-            return which[~is_reached]
+                answers.totals[chosen], answers.totals[missed] = totals, 0
+            return missed
 
         for source, floor in reversed(list(zip(self.sources, self.floors, strict=True))):
-            left = np.flatnonzero(room >= source.rank)
+            left = np.flatnonzero((room >= source.rank) & (answers.ranks == 0))
             if len(left):
                 left = settle(source, floor, left)
             if source is self.sources[-1] and floor == 0:

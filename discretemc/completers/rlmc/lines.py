@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from discretemc._arrays import Bools, Codes, Floats, Integers, Offsets
+from discretemc._arrays import Codes, Floats, Integers, Offsets
 from discretemc._kernels import indexing, set_sums
 from discretemc.data.observations import Observations
 from discretemc.shards import Shard
@@ -59,6 +59,15 @@ class Lines:
     def counts(self) -> Offsets:
         return np.diff(self.offsets)
 
+    @cached_property
+    def lengths(self) -> Offsets:
+        """How many lines have 0, 1, 2... entries."""
+        return np.bincount(self.counts, minlength=1)
+
+    @property
+    def arrays(self) -> tuple[Offsets, Codes, Floats]:
+        return self.offsets, self.cols, self.values
+
     @property
     def rows(self) -> Codes:
         """The line of each entry."""
@@ -88,7 +97,7 @@ class Lines:
         return replace(self, values=values)
 
     def cells(self, rows: Codes, cols: Codes) -> "Cells":
-        return Cells(rows, cols, set_sums.look_up(self.offsets, self.cols, self.values, rows, cols))
+        return Cells(rows, cols, set_sums.look_up(*self.arrays, rows, cols))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +115,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: Integers | Bools | slice) -> "Cells":
+    def __getitem__(self, chosen: Integers | slice) -> "Cells":
         return Cells(self.rows[chosen], self.cols[chosen], self.own[chosen])
 
     @property

@@ -140,7 +140,7 @@ class RLMC(OnlineCompleter):
 
     def update_codes(self, previous: Observations, added: Observations) -> None:
         seen, state = self.observations_, self.state_
-        if not len(previous):
+        if previous.n_remote:
             raise ValueError("this model was fitted on a cluster and has no entries to add to")
         has_outgrown_choice = self.rank is None and len(seen) >= 2 * state.n_entries_at_fit
         if has_outgrown_choice or self.rank_ < (self.rank or 1):
@@ -152,7 +152,7 @@ class RLMC(OnlineCompleter):
     def _engine(self) -> Engine:
         state, seen = self.state_, self.observations_
         if state not in _ENGINES:
-            lines = standardized(Lines.of(seen), state.units) if len(seen) else None
+            lines = standardized(Lines.of(seen), state.units) if not seen.n_remote else None
             _ENGINES[state] = Engine.of(state, lines)
         return _ENGINES[state]
 
@@ -209,7 +209,7 @@ class RLMC(OnlineCompleter):
         return pd.DataFrame(
             {
                 "estimate": self.keep_in_range(units.restore(answers.scores, cols), cols),
-                "rank": answers.ranks,
+                "rank": answers.ranks.astype(int),
                 "repeated": answers.is_repeated,
                 "n_minors": answers.n_minors,
                 "bias": answers.bias * units.spread[cols],

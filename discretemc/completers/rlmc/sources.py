@@ -8,7 +8,7 @@ from math import comb
 import numpy as np
 from scipy.special import binom
 
-from discretemc._arrays import Floats, Integers, Offsets
+from discretemc._arrays import Codes, Floats, Offsets
 from discretemc._kernels import minors, set_sums
 from discretemc._records import record
 from discretemc._runtime import thread_count
@@ -66,42 +66,44 @@ def places(rank: int, n_cols: int) -> Offsets:
 def add_up(lines: Lines, rank: int, n_jobs: int | None) -> Floats:
     """The sums of every set. The spans depend on the data alone, so threads change no bit."""
     n_threads, where = thread_count(n_jobs), places(rank, lines.n_cols)
-    table = np.zeros((comb(lines.n_cols, rank + 1), 1 + comb(rank + 2, 2)))
-    sets_in_row = binom(np.arange(lines.counts.max(initial=0) + 1), rank + 1)
-    work = np.cumsum(sets_in_row[lines.counts]) // max(_SETS_PER_SPAN, 16 * len(table))
-    cuts = np.flatnonzero(np.diff(work, prepend=-1, append=-1))
-    for first in range(0, len(cuts) - 1, n_threads):
-        spans = cuts[first : first + n_threads + 1]
+    longest = max(len(lines.lengths) - 1, rank + 1)
+    members = set_sums.subsets(longest, rank + 1)
+    work = np.cumsum(np.append(0, binom(np.arange(longest + 1), rank + 1).take(lines.counts)))
+    span = max(_SETS_PER_SPAN, 16 * comb(lines.n_cols, rank + 1))
+    cuts = np.append(np.searchsorted(work, np.arange(0, work[-1] + 0.5, span)), len(lines))
+    parts = (
+        part
+        for first in range(0, len(cuts) - 1, n_threads)
         for part in set_sums.accumulate(
-            lines.offsets, lines.cols, lines.values, spans, where, len(spans) - 1
-        ):
-            table += part
-    return table
+            *lines.arrays, cuts[first : first + n_threads + 1], where, members
+        )
+    )
+    return reduce(np.add, parts)
 
 
 def rescaled(table: Floats, rank: int, factors: Floats) -> Floats:
     """The sums if each column were multiplied by its factor. There may be more columns now."""
-    where = places(rank, len(factors))
-    rest, members = np.arange(len(table)), np.empty((len(table), rank + 1))
-    for a in range(rank, -1, -1):
-        col = np.searchsorted(where[a], rest, side="right") - 1
-        members[:, a], rest = factors[col], rest - where[a, col]
+    of_members = factors[set_sums.subsets(len(factors), rank + 1)]
     first, second = np.tril_indices(rank + 1)
-    grown = np.zeros((comb(len(factors), rank + 1), table.shape[1]))
+    grown = np.zeros((len(of_members), table.shape[1]))
     grown[: len(table)] = table
-    grown[: len(table), 1:] *= members[:, first] * members[:, second]
+    grown[:, 1 : 1 + len(first)] *= of_members[:, first] * of_members[:, second]
     return grown
 
 
 def _in_batches(
-    compute: Callable[[Cells], Floats], cells: Cells, order: Integers, width: int
+    compute: Callable[[Cells], Floats], cells: Cells, keys: Codes, n_keys: int
 ) -> Floats:
-    """Bounded calls on the cells in that order, so that Ctrl-C is heard."""
-    totals = np.empty((len(cells), width))
-    for start in range(0, len(cells), _CELLS_PER_CALL):
-        batch = order[start : start + _CELLS_PER_CALL]
-        totals[batch] = compute(cells[batch])
-    return totals
+    """Bounded calls, so that Ctrl-C is heard, on the cells in order of their keys."""
+    if (keys[1:] < keys[:-1]).any():
+        order = order_of(keys, n_keys)
+        position = np.empty_like(order)
+        position[order] = np.arange(len(order))
+        return _in_batches(compute, cells[order], keys.take(order), n_keys).take(position, axis=0)
+    if len(cells) <= _CELLS_PER_CALL:
+        return compute(cells)
+    starts = range(0, len(cells), _CELLS_PER_CALL)
+    return np.concatenate([compute(cells[start : start + _CELLS_PER_CALL]) for start in starts])
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,28 +123,25 @@ class StoredSums:
     def _coefficients(self) -> Floats:
         return set_sums.coefficients(self.table, self._places)
 
+    @cached_property
+    def _members(self) -> Codes:
+        return set_sums.subsets(self.n_cols, self.rank)
+
     def totals(self, queries: Lines, cells: Cells, detailed: bool, n_threads: int) -> Floats:
-        def examine(cells: Cells) -> Floats:
-            return _in_batches(
-                lambda batch: minors.from_table(
-                    self.table, self._places, queries, batch, n_threads
-                ),
-                cells,
-                order_of(cells.cols, self.n_cols),
-                N_TOTALS,
-            )
+        def examine(batch: Cells) -> Floats:
+            return minors.from_table(self.table, self._places, queries, batch, n_threads)
 
         def estimate(batch: Cells) -> Floats:
-            row_arrays = queries.offsets, queries.cols, queries.values
-            return set_sums.estimate(
-                self._coefficients, self._places, *row_arrays, batch.rows, batch.cols, n_threads
-            )
+            solved = self._coefficients, self._places, self._members
+            return set_sums.estimate(*solved, *queries.arrays, batch.rows, batch.cols, n_threads)
 
-        if detailed:
-            return examine(cells)
-        totals = _in_batches(estimate, cells, order_of(cells.rows, len(queries)), 2)
-        if (is_own := ~np.isnan(cells.own)).any():
-            totals[is_own] = examine(cells[is_own])[:, :2]
+        is_gap = np.isnan(cells.own)
+        if detailed or not is_gap.any():
+            totals = _in_batches(examine, cells, cells.cols, self.n_cols)
+            return totals if detailed else totals[:, :2]
+        totals = _in_batches(estimate, cells, cells.rows, len(queries))
+        if len(own := np.flatnonzero(~is_gap)):
+            totals[own] = self.totals(queries, cells[own], False, n_threads)
         return totals
 
 
@@ -178,8 +177,8 @@ class LocalSearch:
                 lines, targets, queries, batch, self, skip_target, detailed, n_threads
             ),
             cells,
-            order_of(cells.cols, len(targets)),
-            N_TOTALS if detailed else 2,
+            cells.cols,
+            len(targets),
         )
 
 
@@ -187,7 +186,7 @@ Source = StoredSums | LocalSearch
 
 
 def _lengths(lines: Lines) -> Offsets:
-    return np.bincount(lines.counts)
+    return lines.lengths
 
 
 def row_lengths(shards: Shards[Lines]) -> Offsets:
