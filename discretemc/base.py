@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
@@ -17,6 +18,7 @@ from discretemc.data.effects import Effects
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations, as_observations
 from discretemc.data.repeats import Duplicates
+from discretemc.recommending import recommend
 
 # Keyed by the immutable entries, so it cannot go stale and no fit pays for it in advance.
 _EFFECTS: WeakKeyDictionary[Observations, Effects] = WeakKeyDictionary()
@@ -134,6 +136,12 @@ class BaseCompleter(BaseEstimator):
             return self.predict_continuous(rows, cols)
         row_codes, col_codes = self.fitted_observations().encode(rows, cols)
         return self.observations_.scales.name(self.level_codes(row_codes, col_codes), col_codes)
+
+    def recommend(
+        self, rows: Any = None, n: int = 10, *, cols: Any = None, seen: Any = None
+    ) -> pd.DataFrame:
+        """Each row's ``n`` best unseen columns, as row, col and score. See ``dmc.recommend``."""
+        return recommend(self, rows, n, cols=cols, seen=seen)
 
 
 class FoldInCompleter(BaseCompleter):
