@@ -51,7 +51,7 @@ class Models(Protocol):
     """How to take models apart and rebuild them, which needs the registry above this layer."""
 
     def split(self, model: Any) -> tuple[str, list[Any]]:
-        """The model's registered name and its parts; a TypeError if it has no name."""
+        """The model's registered name and its parts; a ValueError if it has no name."""
 
     def builder(self, name: str) -> Callable[..., Any]:
         """What makes a model of that name from its parts."""

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Bools, Codes, Floats, Integers
+from discretemc._arrays import Bools, Codes, Integers
+from discretemc._wrapping import checked_answers
 from discretemc._writeback import Fills
 from discretemc.data.labels import Labels, plain
 from discretemc.data.observations import Observations
@@ -125,12 +126,7 @@ class Gaps:
         seen = self.observations
         return seen.row_labels.to_numpy()[self.rows], seen.col_labels.to_numpy()[self.cols]
 
-    def fills(self, answers: Any, scales: Scales, positions: Integers) -> Fills:
-        """A method's answers for the gaps, checked and made legal."""
-        values: Floats = np.asarray(answers, np.float64)
-        if values.shape != self.rows.shape:
-            raise ValueError(f"the method gave shape {values.shape} for {len(self):,} cells")
-        for cell in np.flatnonzero(~np.isfinite(values))[:1]:
-            place = self.observations.name_cell(self.rows[cell], self.cols[cell])
-            raise ValueError(f"the method gave {values[cell]} for the cell at {place}")
-        return Fills(self.rows, self.cols, scales.snap(values, self.cols), scales, positions)
+    def fills(self, answers: Any, model: Any, scales: Scales, positions: Integers) -> Fills:
+        """A model's answers for the gaps, checked and made legal."""
+        values = scales.snap(checked_answers(answers, len(self), model), self.cols)
+        return Fills(self.rows, self.cols, values, scales, positions)

@@ -1,5 +1,6 @@
 """Fill the gaps of a wide table with any method, and give the same table back."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -20,16 +21,19 @@ __all__ = ["EmptyColumnWarning", "complete", "complete_multiple"]
 _BYTES_PER_GAP = 64  # its codes, its labels, the answer and the work on it
 
 
-def _new_model(method: Any, params: dict[str, Any], **settings: Any) -> Any:
+def _new_model(method: Any, params: dict[str, Any], **settings: Any) -> tuple[Any, dict[str, Any]]:
+    """A completer to fit, and those of the parameters that are for its ``fit``."""
     settings["progress"] = params.pop("progress", None)  # not every method has a bar
-    if isinstance(method, str | type):
-        cls = registry.class_of(method) if isinstance(method, str) else method
-        method = cls(**params)
+    method = registry.class_of(method) if isinstance(method, str) else method
+    of_fit = inspect.signature(method.fit).parameters if hasattr(method, "fit") else ()
+    fit_params = {name: params.pop(name) for name in list(params) if name in of_fit}
+    if isinstance(method, type):
+        method = method(**params)
     elif params:
         if not hasattr(method, "set_params"):
             raise TypeError(f"give {', '.join(params)} to {type(method).__name__} itself")
         method = registry.resolve(method).set_params(**params)
-    return registry.resolve(method, **settings)
+    return registry.resolve(method, **settings), fit_params
 
 
 def _densified(matrix: Any, levels: Any) -> tuple[Any, TableLevels]:
@@ -56,14 +60,17 @@ class _Table:
         self.positions, self.observations = read_fillable(self.frame, levels)
         self.gaps = Gaps.of(self.observations)
 
-    def fit(self, model: Any) -> None:
-        has_own_labels = self.observations.row_labels.equals(self.frame.index.to_flat_index())
-        if not has_own_labels and getattr(model, "row_features", None) is not None:
-            raise ValueError("row_features need a table whose row labels are distinct")
-        model.fit(self.observations.without_names())
+    def fit(self, model: Any, fit_params: dict[str, Any]) -> None:
+        for name, labels in (
+            ("row_features", self.frame.index),
+            ("col_features", self.frame.columns),
+        ):
+            if fit_params.get(name) is not None and not labels.is_unique:
+                raise ValueError(f"{name} are matched by label, but the table's labels repeat")
+        model.fit(self.observations.without_names(), **fit_params)
 
-    def filled(self, answers: Any) -> Any:
-        fills = self.gaps.fills(answers, self.observations.scales, self.positions)
+    def filled(self, model: Any, answers: Any) -> Any:
+        fills = self.gaps.fills(answers, model, self.observations.scales, self.positions)
         if isinstance(self.given, pd.DataFrame):
             return filled_frame(self.given, fills)
         if isinstance(self.given, np.ndarray):
@@ -100,18 +107,18 @@ def complete(
     n_jobs : int, optional
         Threads; by default all cores.
     **params
-        Parameters of the method, such as ``rank``.
+        Parameters of the method, such as ``rank``, or of its ``fit``, such as ``row_features``.
 
     Returns
     -------
     The same type, index, columns and dtypes as ``table``; a dense array for a sparse matrix.
     """
-    model = _new_model(method, params, random_state=random_state, n_jobs=n_jobs)
+    model, fit_params = _new_model(method, params, random_state=random_state, n_jobs=n_jobs)
     read = _Table(table, levels)
     if not len(read.gaps):
-        return read.filled([])
-    read.fit(model)
-    return read.filled(model.predict(*read.gaps.labels()))
+        return read.filled(model, [])
+    read.fit(model, fit_params)
+    return read.filled(model, model.predict(*read.gaps.labels()))
 
 
 def complete_multiple(
@@ -138,7 +145,7 @@ def complete_multiple(
         One with a ``sample`` method.
     """
     n_draws = check_integer("n_draws", n_draws)
-    model = _new_model(method, params, random_state=random_state, n_jobs=n_jobs)
+    model, fit_params = _new_model(method, params, random_state=random_state, n_jobs=n_jobs)
     if not hasattr(model, "sample"):
         raise TypeError(
             f"{type(model).__name__} cannot draw from its uncertainty, since it has no sample "
@@ -147,9 +154,9 @@ def complete_multiple(
     read = _Table(table, levels)
     require_memory(8 * n_draws * (read.frame.size + len(read.gaps)), f"{n_draws:,} filled tables")
     if not len(read.gaps):
-        return [read.filled([]) for _ in range(n_draws)]
-    read.fit(model)
+        return [read.filled(model, []) for _ in range(n_draws)]
+    read.fit(model, fit_params)
     draws = model.sample(*read.gaps.labels(), n_draws, random_state=random_state)
     if len(draws) != n_draws:
         raise ValueError(f"the method gave {len(draws)} draws, not {n_draws}")
-    return [read.filled(draw) for draw in draws]
+    return [read.filled(model, draw) for draw in draws]

@@ -1,0 +1,111 @@
+"""Save a fitted model to one file, and load it without running any code from that file."""
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property, partial
+from importlib import import_module
+from typing import Any
+
+from sklearn.exceptions import NotFittedError
+
+from discretemc import _archive, registry
+from discretemc._archive import ArchiveError, PathLike
+
+__all__ = ["ArchiveError", "load", "save"]
+
+# The library's own estimators that are no method, and so have no name in the registry.
+_UNREGISTERED = {"Imputer": "discretemc.imputer", "GridSearch": "discretemc.evaluation.search"}
+_OWN_PREFIX = "discretemc:"
+
+
+def _name_of(cls: type) -> str:
+    is_own = _UNREGISTERED.get(cls.__qualname__) == cls.__module__
+    return _OWN_PREFIX + cls.__qualname__ if is_own else registry.name_of(cls)
+
+
+def _class_of(name: str) -> type:
+    own = name.removeprefix(_OWN_PREFIX)
+    if own != name and own in _UNREGISTERED:
+        return getattr(import_module(_UNREGISTERED[own]), own)
+    return registry.class_of(name)
+
+
+def _attributes(model: Any) -> dict[str, Any]:
+    """All that the model holds, less what it can work out again."""
+    state = object.__getstate__(model)  # a pair, if the class has slots
+    parts = state if isinstance(state, tuple) else [state]
+    return {
+        name: value
+        for part in parts
+        for name, value in (part or {}).items()
+        if not isinstance(getattr(type(model), name, None), cached_property)
+    }
+
+
+def _rebuild(cls: type, attributes: dict[str, Any]) -> Any:
+    model: Any = object.__new__(cls)
+    if hasattr(cls, "get_params"):  # a parameter added since the file was written gets its default
+        parameters = inspect.signature(cls).parameters.values()
+        attributes = {
+            p.name: p.default for p in parameters if p.default is not p.empty
+        } | attributes
+    for name, value in attributes.items():
+        object.__setattr__(model, name, value)
+    return model
+
+
+class _ByName:
+    """Models as their registered name and their attributes."""
+
+    def split(self, model: Any) -> tuple[str, list[Any]]:
+        return _name_of(type(model)), [_attributes(model)]
+
+    def builder(self, name: str) -> Callable[..., Any]:
+        try:
+            return partial(_rebuild, _class_of(name))
+        except (ValueError, registry.PluginError) as error:
+            raise ArchiveError(
+                f"the saved model needs the plugin that provides the method {name!r}: {error}"
+            ) from error
+
+
+def _is_fitted(model: Any) -> bool:
+    if hasattr(model, "__sklearn_is_fitted__"):
+        return bool(model.__sklearn_is_fitted__())
+    parameters = inspect.signature(type(model)).parameters
+    return any(
+        name.lstrip("_") not in parameters and value is not None
+        for name, value in _attributes(model).items()
+    )
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted completer or ``Imputer`` to one file, atomically and with no pickle.
+
+    The file of a built-in method holds the entries that it was fitted on, and their labels.
+
+    Raises
+    ------
+    NotFittedError
+        If the model is not fitted.
+    ValueError
+        If its class, or that of a completer in it, is not registered.
+    TypeError
+        If it holds something that only pickle could store.
+    """
+    if isinstance(model, type) or not hasattr(model, "fit"):
+        raise TypeError(f"save takes a fitted model and then a path, not {model!r} first")
+    if not _is_fitted(model):
+        raise NotFittedError(f"this {type(model).__name__} is not fitted yet; call fit before save")
+    _archive.write(path, "model", model, _ByName())
+
+
+def load(path: PathLike) -> Any:
+    """The model that ``save`` wrote. Its predictions and later updates are the original's.
+
+    Raises
+    ------
+    ArchiveError
+        A ValueError: the file is truncated, foreign or newer, or needs a missing plugin.
+    """
+    return _archive.read(path, "model", _ByName())

@@ -1,0 +1,76 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+from toys import ColumnMeans, RefilledSVD
+
+import discretemc as dmc
+from discretemc.datasets import make_survey
+from discretemc.filling import EmptyColumnWarning
+
+TABLE, FULL = make_survey(500, random_state=0)
+TRAIN, NEW = TABLE[:400], TABLE[400:]
+METHODS = ["ordinal", "odmc", "rlmc", "softimpute", "svd", "round", RefilledSVD()]
+
+
+def error(filled):
+    return np.sqrt((((filled - FULL[400:]) / FULL.std())[NEW.isna()] ** 2).mean(axis=None))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("method", ["ordinal", "doublemean"])
+def test_scikit_learns_own_checks(method):
+    imputer = dmc.Imputer(method, n_jobs=1)
+    estimator_checks.check_estimator(imputer)
+    estimator_checks.check_set_output_transform_pandas("Imputer", imputer)
+    estimator_checks.check_global_output_transform_pandas("Imputer", imputer)
+    estimator_checks.check_dataframe_column_names_consistency("Imputer", imputer)
+
+
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: str(method)[:17])
+def test_new_rows_are_filled_legally_alone_and_as_well_as_by_a_refit(method):
+    imputer = dmc.Imputer(method, random_state=0, n_jobs=1).set_output(transform="pandas")
+    filled = imputer.fit(TRAIN).transform(NEW)
+    pd.testing.assert_frame_equal(filled.mask(NEW.isna()), NEW)
+    assert filled.filter(like="q").isin(range(1, 8)).all(axis=None)
+    assert set(filled["smoker"]) == {0, 1}
+    for some in (NEW[7:8], NEW[::-3]):
+        pd.testing.assert_frame_equal(
+            imputer.transform(some), filled.loc[some.index], check_exact=True
+        )
+    refit = dmc.complete(TABLE, method, random_state=0, n_jobs=1)[400:]
+    assert error(filled) < error(refit) + 0.04
+
+
+def test_a_plugin_that_knows_nothing_of_rows_gives_new_rows_its_own_answers():
+    filled = dmc.Imputer(ColumnMeans(0.5), levels="continuous").fit(TRAIN).transform(NEW)
+    np.testing.assert_allclose(filled, NEW.fillna(TRAIN.mean() + 0.5), rtol=1e-6)
+
+
+def test_words_text_and_columns_that_were_empty():
+    size = pd.Categorical(["s", "l", "l", None], ["s", "m", "l"], ordered=True)
+    train = pd.DataFrame({"name": list("abcd"), "size": size, "void": np.nan})
+    train["n"] = pd.array([1, 1, None, 1], "Int64")
+    with pytest.warns(EmptyColumnWarning, match="void"):
+        imputer = dmc.Imputer(ColumnMeans()).set_output(transform="pandas").fit(train)
+    pd.testing.assert_frame_equal(imputer.transform(train), train.fillna({"size": "m", "n": 1}))
+    new = pd.DataFrame({"name": [None], "size": [np.nan], "void": [4.0], "n": [99]})
+    assert imputer.transform(new).iloc[0].tolist() == [None, "m", 4.0, 99]
+    with pytest.raises(ValueError, match="'xl' at row 0, column 'size'"):
+        imputer.transform(new.assign(size="xl"))
+
+
+def test_declared_levels_bind_new_rows():
+    imputer = dmc.Imputer("doublemean", levels=[1, 2, 3]).fit([[1, 2], [2, None]])
+    assert imputer.transform([[None, None]]).dtype == float
+    with pytest.raises(ValueError, match="row 0, column 1 is not among"):
+        imputer.transform([[None, 4]])
+
+
+def test_in_a_tuned_pipeline():
+    pipeline = make_pipeline(dmc.Imputer(dmc.create("svd"), random_state=0, n_jobs=1), Ridge())
+    search = GridSearchCV(pipeline, {"imputer__method__rank": [1, 3]}, cv=2, error_score="raise")
+    assert search.fit(TABLE.drop(columns="height"), FULL["height"]).best_score_ > 0.4
