@@ -153,8 +153,8 @@ def _settle(
     rank = v.shape[1]
     is_needed = ~(is_core_row.repeat(np.diff(pattern.indptr)) & is_core_col[pattern.indices])
     offsets = np.append(0, np.cumsum(is_needed))[pattern.indptr]
-    used, cols = np.unique(pattern.indices[is_needed], return_inverse=True)
-    cols, v, is_held, change = cols.astype(np.int32), v[used], is_core_col[used], dv[used]
+    used, renumbered = np.unique(pattern.indices[is_needed], return_inverse=True)
+    cols, v, is_held, change = renumbered.astype(np.int32), v[used], is_core_col[used], dv[used]
     n_constraints = len(cols) - rank * np.count_nonzero(~is_core_row)
     n_steps = min(rank * np.count_nonzero(~is_held), n_constraints)
     if (n_operations := 5 * int(n_steps) * rank * len(cols)) > MOST_OPERATIONS:

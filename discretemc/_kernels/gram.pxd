@@ -3,6 +3,8 @@
 A set's sums run over the rows that have all its columns: their number, then the lower triangle
 of their Gram matrix, line by line. By the Cauchy-Binet formula these give the totals of q * q,
 p * q and p * p over every minor in those rows.
+
+With a `border` of 1, every set starts with a column of ones, which counts towards `rank`.
 """
 
 from libc.stdint cimport int32_t
@@ -28,8 +30,8 @@ cdef extern from * nogil:
     double sum4(f64x4 v)
 
 cdef enum:
-    MAX_RANK = 32
-    MAX_SUMS = 564  # for MAX_RANK + 1 columns, in whole vectors
+    MAX_RANK = 33
+    MAX_SUMS = 596  # for MAX_RANK + 1 columns, in whole vectors
 
 # A regression is an array: these items, then `rank` slopes, then the L D L' factors of G.
 cdef enum:

@@ -3,7 +3,7 @@ from typing import Any
 from discretemc._arrays import Floats, Offsets
 
 def from_table(
-    table: Floats, places: Offsets, queries: Any, cells: Any, n_threads: int
+    table: Floats, places: Offsets, border: bool, queries: Any, cells: Any, n_threads: int
 ) -> Floats: ...
 def from_lines(
     lines: Any,

@@ -41,7 +41,7 @@ cdef enum:
 
 
 cdef struct Job:
-    int rank
+    int size, border, rank  # a set's columns, its column of ones if any, and both together
     bint detailed, skip_target
     Py_ssize_t n_cols, n_minors, n_sampled, n_remembered, n_marks
     double max_sets
@@ -92,6 +92,7 @@ cdef inline void add_fit(
     cdef int a, rank = job.rank
     cdef double weight = fit[WEIGHT], n = fit[N_ROWS] - (not isnan(own)), residual = fit[RESIDUAL]
     cdef double estimate = 0, leverage = 0, gain = 1, noise
+    cdef double noisy_slopes[MAX_RANK]
     if job.detailed:
         totals[MINORS] += choose(n, rank)
     if weight == 0 or n < rank:
@@ -111,14 +112,15 @@ cdef inline void add_fit(
     totals[ESTIMATE] += weight * estimate
     if job.detailed:
         for a in range(rank):
-            gain += fit[SLOPES + a] * fit[SLOPES + a]
+            noisy_slopes[a] = fit[SLOPES + a] if a >= job.border else 0
+            gain += noisy_slopes[a] * noisy_slopes[a]
         noise = residual / max(n - rank, 1.0)
         totals[SQUARE] += weight * estimate * estimate
         totals[SCATTER] += weight * residual * leverage
         totals[NOISE] += weight * noise * (1 + leverage)
         # Noise in the set's own columns flattens the slopes.
         noise *= (n - rank + 1) / gain
-        totals[BIAS] -= weight * noise * inverse_form(fit, rank, x, fit + SLOPES)
+        totals[BIAS] -= weight * noise * inverse_form(fit, rank, x, noisy_slopes)
 
 
 cdef inline void solve_set(
@@ -128,18 +130,18 @@ cdef inline void solve_set(
     cdef int a, position = 0, rank = job.rank
     cdef Py_ssize_t line = 0
     if job.table != NULL:
-        for a in range(rank):
+        for a in range(job.size):
             position += cols[a] < work.col
             line += job.places[(a + (cols[a] > work.col)) * job.n_cols + cols[a]]
         line += job.places[position * job.n_cols + work.col]
-        move_last(job.table + line * sums_size(rank), rank, position, sums)
+        move_last(job.table + line * sums_size(rank), rank, position + job.border, sums)
     elif rank == 1:
         regress(work.pairs + 4 * <Py_ssize_t>cols[0], 1, fit)
         return
     else:
-        sums[0] = intersect(&work.overlap, cols, rank)
+        sums[0] = intersect(&work.overlap, cols, job.size)
         if sums[0] >= rank:
-            sum_common(&work.overlap, &work.target, cols, rank, sums)
+            sum_common(&work.overlap, &work.target, cols, rank, job.border, sums)
     regress(sums, rank, fit)
 
 
@@ -149,8 +151,9 @@ cdef inline uint64_t read_set(
     """The columns and values at these positions, and a key for them with this target."""
     cdef uint64_t key = work.col
     cdef int a
-    for a in range(job.rank):
-        cols[a], x[a] = work.cols[at[a]], work.values[at[a]]
+    x[0] = 1
+    for a in range(job.size):
+        cols[a], x[a + job.border] = work.cols[at[a]], work.values[at[a]]
         key = key * 0x9E3779B97F4A7C15ULL + cols[a]
     return mix64(key)
 
@@ -173,11 +176,11 @@ cdef void add_every_set(
     cdef int32_t cols[MAX_RANK]
     cdef double x[MAX_RANK]
     cdef uint64_t key
-    first_set(at, job.rank)
+    first_set(at, job.size)
     while True:
         key = read_set(job, work, at, cols, x)
         add_fit(job, recall(job, work, key, cols), x, own, totals)
-        if not next_set(at, job.rank, n):
+        if not next_set(at, job.size, n):
             return
 
 
@@ -188,8 +191,8 @@ cdef void add_sampled_sets(
     cdef int32_t at[MAX_RANK]
     cdef int32_t cols[MAX_RANK]
     cdef double x[MAX_RANK]
-    cdef int a, rank = job.rank
-    cdef bint shares = pow(n / <double>job.n_cols, rank) > 2.0 / SHARED_TRIES_PER_SET
+    cdef int a, size = job.size
+    cdef bint shares = pow(n / <double>job.n_cols, size) > 2.0 / SHARED_TRIES_PER_SET
     cdef Py_ssize_t i, mark, n_found = 0, pool = job.n_cols if shares else n
     cdef double n_tries = job.n_sampled * (SHARED_TRIES_PER_SET if shares else TRIES_PER_SET)
     cdef uint64_t key, stream = mix64(job.seed + work.target.n)
@@ -199,14 +202,14 @@ cdef void add_sampled_sets(
     memset(work.marks, 0, job.n_marks * sizeof(uint64_t))
     for i in range(n):
         work.position[work.cols[i] if shares else i] = i + 1
-    for i in range(<Py_ssize_t>min(n_tries, 8 * choose(pool, rank))):
-        drawn = work.family + i * rank if shares and i < MOST_REMEMBERED else at
+    for i in range(<Py_ssize_t>min(n_tries, 8 * choose(pool, size))):
+        drawn = work.family + i * size if shares and i < MOST_REMEMBERED else at
         if drawn == at or i == work.n_family:
             work.n_family += drawn != at
-            for a in range(rank):
+            for a in range(size):
                 draw_another(stream + MAX_RANK * i, drawn, a, pool)
         lowest = 0
-        for a in range(rank):
+        for a in range(size):
             at[a] = work.position[drawn[a]] - 1
             lowest = min(lowest, at[a])
         if lowest < 0:
@@ -218,7 +221,7 @@ cdef void add_sampled_sets(
         if work.marks[mark] == key:
             continue
         fit = recall(job, work, key, cols)
-        if fit[N_ROWS] - (not isnan(own)) >= rank:
+        if fit[N_ROWS] - (not isnan(own)) >= job.rank:
             work.marks[mark] = key
             add_fit(job, fit, x, own, totals)
             n_found += 1
@@ -262,10 +265,10 @@ cdef void add_sampled_minors(
         key = mix64(key) + work.cols[i]
     for _ in range(TRIES_PER_SET * job.n_minors):
         key = mix64(key)
-        for a in range(rank):
+        for a in range(job.size):
             draw_another(key, at, a, n)
         read_set(job, work, at, cols, x)
-        n_rows = intersect(&work.overlap, cols, rank) - (own_row >= 0)
+        n_rows = intersect(&work.overlap, cols, job.size) - (own_row >= 0)
         if n_rows < rank:
             continue
         if own_row >= 0:
@@ -273,7 +276,7 @@ cdef void add_sampled_minors(
         for a in range(rank):
             draw_another(key + MAX_RANK, at, a, n_rows)
         keep_rows(&work.overlap, at, rank)
-        sum_common(&work.overlap, &work.target, cols, rank, sums)
+        sum_common(&work.overlap, &work.target, cols, rank, job.border, sums)
         regress(sums, rank, fit)
         add_fit(job, fit, x, NAN, totals)
         n_found += 1
@@ -305,11 +308,11 @@ cdef void add_cell(const Job *job, Work *work, Py_ssize_t cell, double *totals) 
         if not has_overlap or work.overlap.counts[work.overlap.slot[col]] >= fewest_rows:
             work.cols[n], work.values[n] = col, job.queries.values[e]
             n += 1
-    if n < job.rank:
+    if n < job.size:
         return
     if job.n_minors:
         add_sampled_minors(job, work, n, -1 if isnan(own) else row, totals)
-    elif has_overlap and choose(n, job.rank) > job.max_sets:
+    elif has_overlap and job.size > 1 and choose(n, job.size) > job.max_sets:
         add_sampled_sets(job, work, n, own, totals)
     else:
         add_every_set(job, work, n, own, totals)
@@ -374,6 +377,7 @@ cdef object run(Job *job, queries, cells, int n_threads):
     cdef double[:, ::1] out = result
     cdef const int64_t[::1] cuts = np.flatnonzero(np.diff(cols, prepend=-1, append=-1))
     cdef Py_ssize_t t, n = job.n_cols + 1, n_failed = 0
+    job.rank = job.size + job.border
     job.queries = view_lines(queries)
     job.cell_rows, job.cell_cols, job.own = &rows[0], &cols[0], &own[0]
     job.n_remembered = min(MOST_REMEMBERED, 1 << int(16 * rows.shape[0]).bit_length())
@@ -400,12 +404,13 @@ cdef object run(Job *job, queries, cells, int n_threads):
 
 
 def from_table(
-    const double[:, ::1] table, const int64_t[:, ::1] places, queries, cells, int n_threads
+    const double[:, ::1] table, const int64_t[:, ::1] places, bint border, queries, cells,
+    int n_threads,
 ):
     """All the totals of `cells`, which are in the rows `queries` and sorted by column."""
     cdef Job job
     memset(&job, 0, sizeof(Job))
-    job.rank, job.n_cols = places.shape[0] - 1, places.shape[1]
+    job.size, job.border, job.n_cols = places.shape[0] - 1, border, places.shape[1]
     job.table, job.places = &table[0, 0], &places[0, 0]
     job.detailed = job.skip_target = True
     return run(&job, queries, cells, n_threads)
@@ -421,7 +426,8 @@ def from_lines(
     """
     cdef Job job
     memset(&job, 0, sizeof(Job))
-    job.rank, job.n_cols, job.seed = search.rank, lines.n_cols, search.seed
+    job.size, job.border, job.n_cols = search.rank, search.has_border, lines.n_cols
+    job.seed = search.seed
     job.max_sets, job.n_minors = search.max_sets, search.n_minors
     job.n_sampled = min(search.max_sets, MOST_SAMPLED)
     job.n_marks = 2 << int(job.n_sampled).bit_length()

@@ -147,7 +147,8 @@ cdef inline void add_products(double *batch, int n, int rank, double *sums) noex
 
 
 cdef inline void sum_common(
-    const Overlap *overlap, const Target *target, const int32_t *cols, int rank, double *sums
+    const Overlap *overlap, const Target *target, const int32_t *cols, int rank, int border,
+    double *sums,
 ) noexcept nogil:
     """The sums of these columns and the target, over the rows in `common`."""
     cdef double batch[(MAX_RANK + 1) * BATCH]
@@ -156,13 +157,14 @@ cdef inline void sum_common(
     cdef uint64_t rest, below
     cdef int a, n = 0
     memset(sums, 0, (1 + triangle(rank + 1)) * sizeof(double))
-    for a in range(rank):
-        starts[a] = overlap.slot[cols[a]] * overlap.n_words
+    for a in range(border, rank):
+        starts[a] = overlap.slot[cols[a - border]] * overlap.n_words
     for word in range(overlap.n_words):
         rest = overlap.common[word]
         while rest:
             below = ~rest & (rest - 1)
-            for a in range(rank):
+            batch[n] = 1
+            for a in range(border, rank):
                 at = starts[a] + word
                 at = overlap.before[at] + count_bits(overlap.bits[at] & below)
                 batch[a * BATCH + n] = overlap.values[at]

@@ -6,13 +6,20 @@ def look_up(
 ) -> Floats: ...
 def subsets(n: int, size: int) -> Codes: ...
 def accumulate(
-    offsets: Offsets, cols: Codes, values: Floats, cuts: Offsets, places: Offsets, members: Codes
+    offsets: Offsets,
+    cols: Codes,
+    values: Floats,
+    cuts: Offsets,
+    places: Offsets,
+    members: Codes,
+    border: bool,
 ) -> Floats: ...
-def coefficients(table: Floats, places: Offsets) -> Floats: ...
+def coefficients(table: Floats, places: Offsets, border: bool) -> Floats: ...
 def estimate(
     coefs: Floats,
     places: Offsets,
     members: Codes,
+    border: bool,
     offsets: Offsets,
     cols: Codes,
     values: Floats,

@@ -7,7 +7,7 @@ coefficient of c over a + 1. More columns therefore only append lines.
 
 import numpy as np
 
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport NAN, fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
@@ -124,17 +124,23 @@ cdef struct Sets:
     const int32_t *members
     const int64_t *places
     Py_ssize_t n_cols
+    int border
 
 
 cdef inline Py_ssize_t read_set(
     Row row, Sets sets, Py_ssize_t s, int size, double *x
 ) noexcept nogil:
     """Copy the values of a row's set number s, and give that set's line in a table."""
+    cdef const int32_t *members = sets.members + s * (size - sets.border)
     cdef Py_ssize_t line = 0
-    cdef int a
+    cdef int a, member
     for a in range(size):
-        x[a] = row.values[sets.members[s * size + a]]
-        line += sets.places[a * sets.n_cols + row.cols[sets.members[s * size + a]]]
+        if a == 0 and sets.border:
+            x[a] = 1
+        else:
+            member = members[a - sets.border]
+            x[a] = row.values[member]
+            line += sets.places[(a - sets.border) * sets.n_cols + row.cols[member]]
     return line
 
 
@@ -146,7 +152,7 @@ cdef inline void add_row(Row row, Sets sets, int rank, double *table) noexcept n
     cdef double *sums
     for k in range(width):
         terms[k] = k == 0
-    for s in range(<Py_ssize_t>(choose(row.n, rank + 1) + 0.5)):
+    for s in range(<Py_ssize_t>(choose(row.n, rank + 1 - sets.border) + 0.5)):
         sums = table + read_set(row, sets, s, rank + 1, x) * width
         a = b = 0
         for k in range(triangle(rank + 1)):
@@ -168,15 +174,16 @@ def accumulate(
     const int64_t[::1] cuts,
     const int64_t[:, ::1] places,
     const int32_t[:, ::1] members,
+    bint border,
 ):
     """A table for each span of rows between two cuts, each on a thread of its own.
 
     `members` is `subsets` of at least the longest row's length, and is not empty.
     """
-    cdef int rank = members.shape[1] - 1, width = sums_size(rank)
+    cdef int rank = members.shape[1] - 1 + border, width = sums_size(rank)
     cdef int n_spans = cuts.shape[0] - 1
-    cdef Sets sets = Sets(&members[0, 0], &places[0, 0], places.shape[1])
-    result = aligned_zeros(n_spans, choose(sets.n_cols, rank + 1), width)
+    cdef Sets sets = Sets(&members[0, 0], &places[0, 0], places.shape[1], border)
+    result = aligned_zeros(n_spans, choose(sets.n_cols, members.shape[1]), width)
     cdef double[:, :, ::1] tables = result
     cdef Py_ssize_t span, i
     cdef double *table
@@ -210,17 +217,18 @@ cdef inline void solve_set(
     const double *sums, Sets sets, Py_ssize_t s, int rank, double *coefs, Py_ssize_t stride
 ) noexcept nogil:
     """Write the coefficients of each member of a set on the others."""
-    cdef const int32_t *members = sets.members + s * (rank + 1)
+    cdef int size = rank + 1 - sets.border
+    cdef const int32_t *members = sets.members + s * size
     cdef double moved[MAX_SUMS]
     cdef double fit[MAX_SUMS]
     cdef double *out
     cdef int a, target
-    for target in range(rank + 1):
-        move_last(sums, rank, target, moved)
+    for target in range(size):
+        move_last(sums, rank, target + sets.border, moved)
         regress(moved, rank, fit)
         if fit[WEIGHT] > 0:
             out = coefs + members[target] * stride
-            for a in range(rank):
+            for a in range(size - 1):
                 out += whole_vectors(rank + 1) * sets.places[
                     a * sets.n_cols + members[a + (a >= target)]
                 ]
@@ -229,12 +237,12 @@ cdef inline void solve_set(
                 out[1 + a] = fit[WEIGHT] * fit[SLOPES + a]
 
 
-def coefficients(const double[:, ::1] table, const int64_t[:, ::1] places):
+def coefficients(const double[:, ::1] table, const int64_t[:, ::1] places, bint border):
     """For each target column and each set of `rank` others: det G, then adj(G) b."""
-    cdef int rank = places.shape[0] - 1
-    cdef const int32_t[:, ::1] members = subsets(places.shape[1], rank + 1)
-    cdef Sets sets = Sets(&members[0, 0], &places[0, 0], places.shape[1])
-    result = aligned_zeros(sets.n_cols, choose(sets.n_cols, rank), whole_vectors(rank + 1))
+    cdef int size = places.shape[0], rank = size - 1 + border
+    cdef const int32_t[:, ::1] members = subsets(places.shape[1], size)
+    cdef Sets sets = Sets(&members[0, 0], &places[0, 0], places.shape[1], border)
+    result = aligned_zeros(sets.n_cols, choose(sets.n_cols, size - 1), whole_vectors(rank + 1))
     cdef double[:, :, ::1] out = result
     cdef Py_ssize_t s, stride = out.shape[1] * out.shape[2]
     with nogil:
@@ -258,7 +266,7 @@ cdef inline void estimate_row(
     cdef f64x4 terms
     cdef f64x4 sums[GROUP]
     cdef int cell, k, width = whole_vectors(rank + 1)
-    cdef Py_ssize_t s, start, n_sets = <Py_ssize_t>(choose(row.n, rank) + 0.5)
+    cdef Py_ssize_t s, start, n_sets = <Py_ssize_t>(choose(row.n, rank - sets.border) + 0.5)
     cdef double lanes[4]
     for k in range(width):
         x[k] = k == 0
@@ -307,6 +315,7 @@ def estimate(
     const double[:, :, ::1] coefs,
     const int64_t[:, ::1] places,
     const int32_t[:, ::1] members,
+    bint border,
     const int64_t[::1] offsets,
     const int32_t[::1] cols,
     const double[::1] values,
@@ -317,7 +326,7 @@ def estimate(
     """Each cell's totals of q * q and p * q. Cells of one row are best kept together."""
     cdef Py_ssize_t task, cell, stop, n_cells = cell_rows.shape[0]
     cdef Py_ssize_t n_tasks = (n_cells + CELLS_PER_TASK - 1) // CELLS_PER_TASK
-    cdef Sets sets = Sets(&members[0, 0], &places[0, 0], places.shape[1])
+    cdef Sets sets = Sets(&members[0, 0], &places[0, 0], places.shape[1], border)
     result = np.empty((n_cells, 2))
     cdef double[:, ::1] out = result
     n_threads = max(1, min(n_threads, n_tasks // 4))
@@ -326,7 +335,7 @@ def estimate(
         while cell < stop:
             cell = cell + estimate_group(
                 row_of(&offsets[0], &cols[0], &values[0], cell_rows[cell]), sets,
-                members.shape[1], coefs, &cell_rows[cell], &cell_cols[cell], stop - cell,
-                &out[cell, 0],
+                members.shape[1] + border, coefs, &cell_rows[cell], &cell_cols[cell],
+                stop - cell, &out[cell, 0],
             )
     return result

@@ -69,7 +69,6 @@ class Columns:
         return cls(counts, mean, spread, size, *_bounds(entries.outline, counts[:-1]))
 
     def units(self, center: bool) -> Units:
-        """Scaling keeps the rank of a matrix. Centring may add one to it."""
         return Units(self.mean, self.spread) if center else Units(0 * self.mean, self.size)
 
     def clip(self, estimates: Floats, cols: Codes) -> Floats:

@@ -121,17 +121,18 @@ def choose(
 ) -> tuple[bool, list[float]]:
     """Whether to centre, and a floor for each rank up to the best. A large table is sampled."""
     lengths = row_lengths(shards)
-    pairs = lengths @ np.arange(len(lengths), dtype=float) ** 2
+    pairs = float(lengths @ np.arange(len(lengths), dtype=float) ** 2)
     share = _ENOUGH_PER_COLUMN * len(columns.counts) / _n_entries(lengths)
-    share = min(share, max(_MOST_PAIRS / pairs, _ENOUGH_PER_COLUMN / lengths[1:].sum()))
+    share = min(share, max(_MOST_PAIRS / pairs, _ENOUGH_PER_COLUMN / int(lengths[1:].sum())))
     if share < 1:
         shards = shards.prepare(_thinned, share, budget.seed)
     trials, highest = [], MAX_RANK
     for is_centered in (True, False) if center is None else (center,):
         ladder = Ladder(columns, columns.units(is_centered), is_centered, [], [])
+        budget = replace(budget, is_centered=is_centered)
         error, floors = _climb(shards, ladder, highest, budget, n_jobs, progress)
         trials.append((max(error, _EXACT), is_centered, floors))
-        if error > _NOISY:  # then the rank that centring adds costs little, unless ranks are low
+        if error > _NOISY:  # then doing without centring can help only on sparse data
             highest = 2
     return min(trials)[1:]
 

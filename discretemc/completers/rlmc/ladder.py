@@ -75,7 +75,7 @@ class Ladder:
         totals = source.totals(queries, cells, detailed, n_threads)
         with np.errstate(all="ignore"):
             scores = totals[:, ESTIMATE] / totals[:, WEIGHT]
-        if self.is_centered:
+        if self.is_centered and not source.has_border:
             own = np.flatnonzero(~np.isnan(cells.own))
             scores[own] -= self.columns.pull(cells[own], self.units)
         return scores, totals
@@ -107,7 +107,7 @@ class Ladder:
             return missed
 
         for source, floor in reversed(list(zip(self.sources, self.floors, strict=True))):
-            left = np.flatnonzero((room >= source.rank) & (answers.ranks == 0))
+            left: Integers = np.flatnonzero((room >= source.rank) & (answers.ranks == 0))
             if len(left):
                 left = settle(source, floor, left)
             if source is self.sources[-1] and floor == 0:

@@ -1,5 +1,6 @@
 """The estimator."""
 
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -38,8 +39,8 @@ class RLMC(OnlineCompleter):
         At most 32. By default it is chosen on held-out cells, along with how much evidence a
         cell needs at each rank.
     center : bool, optional
-        Whether to subtract each column's mean first. By default this is chosen with the rank; if
-        the rank is given it is not done, since it could raise the rank of the table by one.
+        Whether to take the table as low rank plus an offset for each column. By default this is
+        chosen with the rank, and is off if the rank is given.
     max_sets : int, optional
         At rank 2 and above, the most sets of columns to use for a cell; if it has more, they are
         sampled. By default a narrow table uses them all, and any other 64.
@@ -93,7 +94,7 @@ class RLMC(OnlineCompleter):
     @property
     def center_(self) -> bool:
         self.fitted_observations()
-        return self.state_.is_centered
+        return self.state_.budget.is_centered
 
     def _checked_budget(self) -> Budget:
         if self.rank is not None and check_integer("rank", self.rank) > MAX_RANK:
@@ -128,10 +129,10 @@ class RLMC(OnlineCompleter):
                 shards, columns, self.center, budget, self.n_jobs, self.progress
             )
         else:
-            center, floors = self.center, [0.0] * highest
-        units = columns.units(bool(center))
+            center, floors = bool(self.center), [0.0] * highest
+        units, budget = columns.units(center), replace(budget, is_centered=center)
         shards = shards.prepare(standardized, units)
-        state = State(columns, units, bool(center), budget, floors, [], int(columns.counts.sum()))
+        state = State(columns, units, budget, floors, [], int(columns.counts.sum()))
         self.state_ = state.summed(shards, self.n_jobs)
         if not is_local:
             self.state_ = self.state_.self_contained(shards, self.n_jobs)

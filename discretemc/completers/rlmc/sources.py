@@ -38,6 +38,7 @@ class Budget:
     max_sets: int | None
     n_minors: int | None
     max_iter: int
+    is_centered: bool = False
 
     def stores(self, rank: int, n_cols: int, lengths: Offsets, is_local: bool) -> bool:
         """Whether to keep every set's sums, when ``lengths[n]`` rows have ``n`` entries."""
@@ -63,7 +64,7 @@ def places(rank: int, n_cols: int) -> Offsets:
     return table
 
 
-def add_up(lines: Lines, rank: int, n_jobs: int | None) -> Floats:
+def add_up(lines: Lines, rank: int, has_border: bool, n_jobs: int | None) -> Floats:
     """The sums of every set. The spans depend on the data alone, so threads change no bit."""
     n_threads, where = thread_count(n_jobs), places(rank, lines.n_cols)
     longest = max(len(lines.lengths) - 1, rank + 1)
@@ -75,16 +76,17 @@ def add_up(lines: Lines, rank: int, n_jobs: int | None) -> Floats:
         part
         for first in range(0, len(cuts) - 1, n_threads)
         for part in set_sums.accumulate(
-            *lines.arrays, cuts[first : first + n_threads + 1], where, members
+            *lines.arrays, cuts[first : first + n_threads + 1], where, members, has_border
         )
     )
     return reduce(np.add, parts)
 
 
-def rescaled(table: Floats, rank: int, factors: Floats) -> Floats:
+def rescaled(table: Floats, rank: int, has_border: bool, factors: Floats) -> Floats:
     """The sums if each column were multiplied by its factor. There may be more columns now."""
     of_members = factors[set_sums.subsets(len(factors), rank + 1)]
-    first, second = np.tril_indices(rank + 1)
+    of_members = np.hstack([np.ones((len(of_members), int(has_border))), of_members])
+    first, second = np.tril_indices(of_members.shape[1])
     grown = np.zeros((len(of_members), table.shape[1]))
     grown[: len(table)] = table
     grown[:, 1 : 1 + len(first)] *= of_members[:, first] * of_members[:, second]
@@ -108,12 +110,16 @@ def _in_batches(
 
 @dataclass(frozen=True, eq=False)
 class StoredSums:
+    """With a border, every minor has a column of ones as well: each regression has an intercept."""
+
     rank: int
+    has_border: bool
     n_cols: int
     table: Floats
 
-    def __reduce__(self) -> tuple[type, tuple[int, int, Floats]]:
-        return StoredSums, (self.rank, self.n_cols, self.table)  # workers need no cached arrays
+    def __reduce__(self) -> tuple[type, tuple[int, bool, int, Floats]]:
+        """Workers need no cached arrays."""
+        return StoredSums, (self.rank, self.has_border, self.n_cols, self.table)
 
     @cached_property
     def _places(self) -> Offsets:
@@ -121,7 +127,7 @@ class StoredSums:
 
     @cached_property
     def _coefficients(self) -> Floats:
-        return set_sums.coefficients(self.table, self._places)
+        return set_sums.coefficients(self.table, self._places, self.has_border)
 
     @cached_property
     def _members(self) -> Codes:
@@ -129,10 +135,12 @@ class StoredSums:
 
     def totals(self, queries: Lines, cells: Cells, detailed: bool, n_threads: int) -> Floats:
         def examine(batch: Cells) -> Floats:
-            return minors.from_table(self.table, self._places, queries, batch, n_threads)
+            return minors.from_table(
+                self.table, self._places, self.has_border, queries, batch, n_threads
+            )
 
         def estimate(batch: Cells) -> Floats:
-            solved = self._coefficients, self._places, self._members
+            solved = self._coefficients, self._places, self._members, self.has_border
             return set_sums.estimate(*solved, *queries.arrays, batch.rows, batch.cols, n_threads)
 
         is_gap = np.isnan(cells.own)
@@ -154,10 +162,22 @@ class LocalSearch:
     seed: int
     max_sets: int
     n_minors: int
+    is_centered: bool
 
     @classmethod
     def of(cls, rank: int, lines: Lines, budget: Budget) -> "LocalSearch":
-        return cls(rank, lines, budget.seed, budget.max_sets or DEFAULT_SETS, budget.n_minors or 0)
+        return cls(
+            rank,
+            lines,
+            budget.seed,
+            budget.max_sets or DEFAULT_SETS,
+            budget.n_minors or 0,
+            budget.is_centered,
+        )
+
+    @property
+    def has_border(self) -> bool:
+        return self.is_centered and not self._is_wide
 
     @property
     def _is_wide(self) -> bool:
@@ -202,5 +222,6 @@ def gather(
     """The minors of one rank in these rows; None if a cluster cannot store their sums."""
     is_local = isinstance(shards, LocalShards)
     if budget.stores(rank, n_cols, row_lengths(shards), is_local):
-        return StoredSums(rank, n_cols, reduce(np.add, shards.map(add_up, rank, n_jobs)))
+        table = reduce(np.add, shards.map(add_up, rank, budget.is_centered, n_jobs))
+        return StoredSums(rank, budget.is_centered, n_cols, table)
     return LocalSearch.of(rank, shards.held, budget) if isinstance(shards, LocalShards) else None

@@ -28,7 +28,7 @@ from discretemc.data.observations import Observations
 from discretemc.data.units import Units
 from discretemc.shards import LocalEntries, LocalShards, Shards
 
-_STALE_CENTER = 0.05  # standard deviations
+_STALE_CENTER = 1.0  # standard deviations; with an intercept, the centre only limits rounding
 
 
 def check_cluster_limits(rank: int, n_cols: int, lengths: Offsets, budget: Budget) -> None:
@@ -53,7 +53,6 @@ class State:
 
     columns: Columns
     units: Units
-    is_centered: bool
     budget: Budget
     floors: list[float]
     sums: list[Floats | None]
@@ -66,10 +65,10 @@ class State:
         sources: list[Source] = []
         for rank, table in enumerate(self.sums, 1):
             if table is not None:
-                sources.append(StoredSums(rank, n_cols, table))
+                sources.append(StoredSums(rank, self.budget.is_centered, n_cols, table))
             elif lines is not None:
                 sources.append(LocalSearch.of(rank, lines, self.budget))
-        return Ladder(self.columns, self.units, self.is_centered, sources, self.floors)
+        return Ladder(self.columns, self.units, self.budget.is_centered, sources, self.floors)
 
     def summed(self, shards: Shards[Lines], n_jobs: int | None) -> "State":
         """With the sums of these standardized rows."""
@@ -94,7 +93,7 @@ class State:
     ) -> "State":
         """With the same ranks, and with sums in which only the rows of ``added`` are redone."""
         columns = Columns.of(LocalEntries(seen))
-        state = replace(self, columns=columns, units=columns.units(self.is_centered))
+        state = replace(self, columns=columns, units=columns.units(self.budget.is_centered))
         if all(table is None for table in self.sums):
             return state
         n_old, n_cols = previous.shape[1], seen.shape[1]
@@ -115,14 +114,14 @@ class State:
             standardized(Lines.of(part.take(is_touched[part.row_codes])), units)
             for part in (seen.take(slice(len(previous))), seen)
         )
-        factors = np.ones(n_cols)
+        factors, border = np.ones(n_cols), self.budget.is_centered
         is_old = np.flatnonzero(previous.col_counts)
         factors[is_old] = self.units.spread[is_old] / units.spread[is_old]
         sums = [
             None
             if table is None
-            else rescaled(table, rank, factors)
-            + (add_up(after, rank, n_jobs) - add_up(before, rank, n_jobs))
+            else rescaled(table, rank, border, factors)
+            + (add_up(after, rank, border, n_jobs) - add_up(before, rank, border, n_jobs))
             for rank, table in enumerate(self.sums, 1)
         ]
         return replace(state, units=units, sums=sums)
@@ -146,7 +145,11 @@ class Engine:
     def of(cls, state: State, lines: Lines | None) -> "Engine":
         engine = cls(state.ladder(lines), state.budget, lines, state.calibration)
         if (table := state.sums_after_repeats) is not None:
-            engine._opened = [StoredSums(len(state.sums), len(state.columns.counts) - 1, table)]
+            engine._opened = [
+                StoredSums(
+                    len(state.sums), state.budget.is_centered, len(state.columns.counts) - 1, table
+                )
+            ]
         return engine
 
     def own_rows(self) -> Lines:
