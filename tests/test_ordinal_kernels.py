@@ -130,7 +130,7 @@ def test_regression_draws_have_the_conjugate_moments():
     draws = [priors.draw_regression(*sums, np.array([0, 2.0]), groups, rng) for _ in range(3000)]
     precision = sums[1] + np.diag([0.01, 2, 2])
     mean = np.linalg.solve(precision, sums[2])
-    covariance = (sums[3] - mean.T @ precision @ mean + 0.5 * np.eye(2)) / 30
+    covariance = (sums[3] - mean.T @ precision @ mean + 0.25 * np.eye(2)) / 30
     coefficients = np.array([draw[0] for draw in draws])
     assert coefficients.mean(axis=0) == pytest.approx(mean, abs=0.02)
     assert np.mean([root @ root.T for _, root, _ in draws], 0) == pytest.approx(covariance, 0.03)

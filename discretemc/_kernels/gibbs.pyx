@@ -8,6 +8,8 @@ Factors are a multiple of 8 wide. `others` and `segments` end in 8 zeros.
 
 import numpy as np
 
+from discretemc._arrays import aligned_zeros
+
 from cython.parallel cimport prange, threadid
 from libc.math cimport log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
@@ -74,14 +76,19 @@ cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
 
 
 cdef inline void read_batch(
-    const Pass *p, int64_t first, Py_ssize_t n, const float *factors, Batch *batch, float *weights
+    const Pass *p, int64_t first, Py_ssize_t n, const float *factors, Batch *batch, float *weights,
+    float *packed, Py_ssize_t stride,
 ) noexcept nogil:
-    """The score, bounds and other line's precision of n entries. The padding has no weight."""
+    """The score, bounds and other line's precision of n entries. The padding has no weight.
+
+    Block b of entry e's partner is copied to packed[8 * (b * stride + e)], so that the passes over
+    one block read memory in order.
+    """
     cdef const int32_t *others = p.others + first
     cdef const int32_t *segments = p.segments + first
     cdef const float *partners[8]
     cdef f32x8 sums[8]
-    cdef f32x8 own
+    cdef f32x8 own, partner
     cdef Py_ssize_t e, k, group, block, width = p.width
     if p.is_design_large:
         for e in range(n):
@@ -102,7 +109,10 @@ cdef inline void read_batch(
         for block in range(width >> 3):
             own = load8(factors + 8 * block)
             for k in range(8):
-                sums[k] += own * load8(partners[k] + 8 * block)
+                partner = load8(partners[k] + 8 * block)
+                sums[k] += own * partner
+                if packed != NULL:
+                    store8(packed + 8 * (block * stride + 8 * group + k), partner)
         store8(batch.score + 8 * group, sum_each(sums))
 
 
@@ -156,7 +166,7 @@ cdef inline void draw_truncated(
 
 cdef inline float draw_residuals(
     const Pass *p, int64_t first, Py_ssize_t n, const float *factors, float precision,
-    uint64_t key, float *weights, float *residuals,
+    uint64_t key, float *weights, float *residuals, float *packed,
 ) noexcept nogil:
     """Draw each entry's latent value less its score. Returns their weighted sum of squares."""
     cdef Batch batch
@@ -165,7 +175,7 @@ cdef inline float draw_residuals(
     cdef f32x8 residual, squares = splat8(0)
     while start < n:
         size = min(n - start, BATCH)
-        read_batch(p, first + start, size, factors, &batch, weights)
+        read_batch(p, first + start, size, factors, &batch, weights, packed + 8 * start, padded(n))
         if p.fractions != NULL and pin_exact_entries(&batch, p.fractions + first + start, size):
             for e in range(padded(size)):
                 residuals[e] = batch.low[e] - batch.score[e]
@@ -220,7 +230,7 @@ cdef inline f32x8 solve_with_noise(f32x8 *gram, f32x8 pull, f32x8 normals) noexc
 
 
 cdef inline f32x8 draw_block(
-    const float *design, Py_ssize_t width, const int32_t *others, Py_ssize_t n,
+    const float *partners, Py_ssize_t n,
     const float *weights, const float *residuals, float precision,
     f32x8 from_prior, f32x8 is_free, f32x8 normals, float step,
 ) noexcept nogil:
@@ -233,7 +243,7 @@ cdef inline f32x8 draw_block(
     for k in range(8):
         gram[k] = splat8(0)
     for e in range(n):
-        partner = design + others[e] * width
+        partner = partners + 8 * e
         weighted = load8(partner) * splat8(weights[e])
         pull += weighted * splat8(residuals[e])
         for k in range(8):
@@ -246,7 +256,7 @@ cdef inline f32x8 draw_block(
 
 
 cdef inline void explain(
-    const float *design, Py_ssize_t width, const int32_t *others, Py_ssize_t n, f32x8 change,
+    const float *partners, Py_ssize_t n, f32x8 change,
     float *residuals,
 ) noexcept nogil:
     """Take from the residuals what a change in eight factors accounts for."""
@@ -254,7 +264,7 @@ cdef inline void explain(
     cdef Py_ssize_t group, k
     for group in range(padded(n) >> 3):
         for k in range(8):
-            products[k] = change * load8(design + others[8 * group + k] * width)
+            products[k] = change * load8(partners + 8 * (8 * group + k))
         store8(residuals + 8 * group, load8(residuals + 8 * group) - sum_each(products))
 
 
@@ -267,13 +277,16 @@ cdef float draw_line(
     cdef Py_ssize_t block = 0, n = p.offsets[line + 1] - first
     cdef float *weights = scratch
     cdef float *residuals = scratch + padded(n)
+    cdef float *packed = scratch + 2 * padded(n)
     cdef float normals[WIDEST]
     cdef uint64_t normal_key = mix64(key)
     cdef int k
     cdef f32x8 own, change
     for k in range(p.width // LANES):
         store(normals + k * LANES, quantile(uniform(normal_key, k * LANES)))
-    cdef float squares = draw_residuals(p, first, n, factors, precision, key, weights, residuals)
+    cdef float squares = draw_residuals(
+        p, first, n, factors, precision, key, weights, residuals, packed
+    )
     cdef float shape = move.shape + 0.5 * n, jitter = move.jitter
     if move.scales_prior:
         shape += 0.5 * move.n_free
@@ -287,14 +300,14 @@ cdef float draw_line(
     while block < move.n_free:
         own = load8(factors + block)
         change = draw_block(
-            p.design + block, p.width, p.others + first, n, weights, residuals,
+            packed + block * padded(n), n, weights, residuals,
             1 if move.scales_prior else precision,
             own - load8(prior_mean + block), first8(move.n_free - block),
             load8(normals + block) * splat8(jitter), move.step,
         )
         store8(factors + block, own + change)
         if block + 8 < move.n_free:
-            explain(p.design + block, p.width, p.others + first, n, change, residuals)
+            explain(packed + block * padded(n), n, change, residuals)
         block += 8
     return precision
 
@@ -327,7 +340,8 @@ def draw_lines(
     result = np.empty_like(factors), np.array(precision)
     cdef float[:, ::1] new_factors = result[0]
     cdef float[::1] new_precision = result[1]
-    cdef float[:, ::1] scratch = np.empty((n_threads, 2 * lines.longest + 48), np.float32)
+    cdef Py_ssize_t size = (2 + p.width) * padded(lines.longest) + 16
+    cdef float[:, ::1] scratch = aligned_zeros(n_threads, size)
     for task in prange(tasks.shape[0] - 1, nogil=True, num_threads=n_threads, schedule="dynamic"):
         mode = flush_denormals()
         for line in range(tasks[task], tasks[task + 1]):
@@ -355,7 +369,7 @@ cdef void add_cut_terms(
     cdef float share, weight, pull
     cdef int64_t *total
     cdef Py_ssize_t e, k
-    read_batch(p, first, n, factors, &batch, weights)
+    read_batch(p, first, n, factors, &batch, weights, NULL, 0)
     for k in range(padded(n) // LANES):
         e = k * LANES
         roots = root_of(load(weights + e) * every(precision))

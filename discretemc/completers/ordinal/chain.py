@@ -16,7 +16,6 @@ from discretemc.shards import Axis, Shards
 
 _MOST_PRECISION = {"row": 20.0, "column": 1e5}
 RELAXED = 1.5, 0.75**0.5  # Adler's overrelaxation: overshoot the conditional mean by half
-_COLD = 1.0, 0.5
 _FIRST_RIDGE = 2000.0  # features start unused: thin data cannot unlearn a loose start
 _LINES_FOR_BASIS = 512
 
@@ -125,8 +124,8 @@ class Sampler:
             np.full(side.groups.max() + 1, _FIRST_RIDGE),
         )
 
-    def sweep(self, chain: Chain, index: int, *, is_cold: bool, moves_cuts: bool) -> Chain:
-        """The next draw. A cold sweep adds little noise, and so finds the main factors."""
+    def sweep(self, chain: Chain, index: int, *, moves_priors: bool, moves_cuts: bool) -> Chain:
+        """The next draw. ``index`` picks its random numbers."""
         rng = np.random.default_rng([self.seed, 2, index])
         cuts, rank = chain.cuts, chain.rank
         if moves_cuts and has_free_cuts(self.links):
@@ -141,8 +140,10 @@ class Sampler:
             )
             cuts = draw_cuts(self.links, cuts, derivatives, rng)
         bounds = self.links.bounds(cuts)
-        rows = self._draw(self.rows, chain.rows, self.cols, chain.cols, rank, bounds, is_cold, rng)
-        cols = self._draw(self.cols, chain.cols, self.rows, rows, rank, bounds, is_cold, rng)
+        rows = self._draw(
+            self.rows, chain.rows, self.cols, chain.cols, rank, bounds, moves_priors, rng
+        )
+        cols = self._draw(self.cols, chain.cols, self.rows, rows, rank, bounds, moves_priors, rng)
         return Chain(rank, rows, cols, cuts)
 
     def _draw(
@@ -153,7 +154,7 @@ class Sampler:
         other: State,
         rank: int,
         bounds: Singles,
-        is_cold: bool,
+        moves_priors: bool,
         rng: np.random.Generator,
     ) -> State:
         layout, prior, n_threads = Layout(rank, side.axis), state.prior, self.n_threads
@@ -167,14 +168,14 @@ class Sampler:
             tall.times(other.factors, singles(back.T), n_threads),
             other.precision,
             bounds,
-            move(layout, prior, *(_COLD if is_cold else RELAXED)),
+            move(layout, prior, *RELAXED),
             int(rng.integers(2**63)),
             n_threads,
         )
         factors = tall.times(turned, singles(back), n_threads)
         weights, free = precision if layout.scales_prior else None, layout.free
         gram = tall.cross(factors, factors, n_threads, weights)
-        if is_cold:
+        if not moves_priors:
             return State(factors, precision, gram, prior, state.ridges)
         sums = tall.cross(side.features, factors, n_threads, weights)[:, free]
         feature_gram = side.feature_gram

@@ -24,7 +24,7 @@ AXES: tuple[Axis, Axis] = ("row", "column")
 _WIDEST_CHOICE = 64
 _DRAW_BYTES = 48e6
 _MOST_DRAWS = 32
-_COLD_SWEEPS = 4
+_HELD_SWEEPS = 4
 _WARMUP_SHARE = 0.15
 _SWEEPS_PER_CUT_STEP = 4
 
@@ -50,8 +50,9 @@ class Plan:
         return cls(int(widest) if rank is None else rank, rank is None, n_sweeps)
 
     @property
-    def n_cold(self) -> int:
-        return min(_COLD_SWEEPS, self.n_sweeps // 8)
+    def n_held(self) -> int:
+        """The first sweeps hold the priors, which would shrink to fit factors that are random."""
+        return min(_HELD_SWEEPS, self.n_sweeps // 8)
 
     @property
     def n_warmup(self) -> int:
@@ -60,7 +61,7 @@ class Plan:
     @property
     def resizing_sweeps(self) -> list[int]:
         """After these sweeps the rank may grow, and after the last of them shrink."""
-        return list(range(self.n_warmup - 3, _COLD_SWEEPS + 3, -4))[::-1]
+        return list(range(self.n_warmup - 3, _HELD_SWEEPS + 3, -4))[::-1]
 
     def slots(self, sweep: int, n_draws: int) -> slice:
         """The draws that this sweep provides: they are evenly spaced over the kept sweeps."""
@@ -141,7 +142,9 @@ def fit_posterior(
     for sweep in with_progress(range(first, plan.n_sweeps), "ordinal", progress):
         is_warmup = sweep < plan.n_warmup
         moves_cuts = sweep % (2 if is_warmup else _SWEEPS_PER_CUT_STEP) == 1
-        chain = sampler.sweep(chain, sweep, is_cold=sweep < plan.n_cold, moves_cuts=moves_cuts)
+        chain = sampler.sweep(
+            chain, sweep, moves_priors=sweep >= plan.n_held, moves_cuts=moves_cuts
+        )
         if plan.resizes and sweep in plan.resizing_sweeps:
             chain = resize(sampler, chain, sweep, may_grow=sweep != plan.resizing_sweeps[-1])
         if not is_warmup:

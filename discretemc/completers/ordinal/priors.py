@@ -6,7 +6,7 @@ from scipy.special import gammaln
 
 from discretemc._arrays import Floats, Integers, Singles
 
-_COVARIANCE_SCALE = 0.5
+_COVARIANCE_SCALE = 0.25
 _RIDGE_RATE = 1e-5
 _LEAST_ROW_SHAPE = 4.0  # below this, rows are written off as noise and predictions suffer
 _VAGUE_RIDGE = 1e-2
