@@ -1,0 +1,75 @@
+"""The conformance kit: what every completer must do, as checks to run on your own."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from discretemc.protocol import capabilities
+from discretemc.registry import resolve
+from discretemc.testing import optional, required
+
+__all__ = ["check_completer", "checks_for", "parametrize_with_checks"]
+
+Check = Callable[[Any], None]
+
+
+def checks_for(completer: Any) -> list[Check]:
+    """The checks that apply to a completer, given what it can do.
+
+    Each takes a name, class or instance, works on copies of it, and raises if it fails.
+    """
+    instance = resolve(completer)
+    found = [optional.BY_CAPABILITY[capability] for capability in capabilities(instance)]
+    saving = [optional.check_saving] if optional.can_be_saved(instance) else []
+    return [*required.CHECKS, *found, *saving]
+
+
+def check_completer(completer: Any) -> None:
+    """Run every check that applies to a completer.
+
+    Parameters
+    ----------
+    completer : str, type or Completer
+        A registered name, a class or an instance. An instance is left as it is.
+
+    Raises
+    ------
+    AssertionError
+        Naming each check that failed, and why. Its cause holds their tracebacks.
+    """
+    failures: dict[str, Exception] = {}
+    for check in checks_for(completer):
+        try:
+            check(completer)
+        except Exception as error:
+            failures[check.__name__] = error
+    if failures:
+        lines = [f"  {name}: {type(error).__name__}: {error}" for name, error in failures.items()]
+        message = "\n".join([f"{_label(completer)} does not conform:", *lines])
+        raise AssertionError(message) from ExceptionGroup("failed checks", [*failures.values()])
+
+
+def parametrize_with_checks(completers: Iterable[Any]) -> Any:
+    """A pytest decorator that makes one test of each check of each completer.
+
+    Examples
+    --------
+    ::
+
+        @dmc.testing.parametrize_with_checks(["knn", MyCompleter(rank=2)])
+        def test_conforms(completer, check):
+            check(completer)
+    """
+    import pytest
+
+    cases = [
+        pytest.param(completer, check, id=f"{_label(completer)}-{check.__name__}")
+        for completer in completers
+        for check in checks_for(completer)
+    ]
+    return pytest.mark.parametrize(("completer", "check"), cases)
+
+
+def _label(completer: Any) -> str:
+    if isinstance(completer, str):
+        return completer
+    return getattr(completer, "__name__", type(completer).__name__)

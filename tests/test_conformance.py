@@ -1,0 +1,236 @@
+"""Every built-in passes the kit, and each check catches a completer that is broken its way."""
+
+import subprocess
+import sys
+from importlib.metadata import distribution
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import ndtri, softmax
+
+import discretemc as dmc
+from discretemc import registry
+from discretemc.testing import check_completer, checks_for, optional, required
+
+BUILT_INS = [
+    point.name
+    for point in distribution("discretemc").entry_points
+    if point.group in registry.GROUPS.values()
+]
+
+
+@dmc.testing.parametrize_with_checks(BUILT_INS)
+def test_built_ins_conform(completer, check):
+    check(completer)
+
+
+class ColumnMean:
+    """The least that a plugin can be: no base class, and nothing optional."""
+
+    def fit(self, observations):
+        self.means = pd.Series(observations.values).groupby(observations.cols).mean()
+        return self
+
+    def predict(self, rows, cols):
+        return self.means.reindex(cols).fillna(self.means.mean()).to_numpy()
+
+
+class RowMean(ColumnMean):
+    def fit(self, observations):
+        self.means = pd.Series(observations.values).groupby(observations.rows).mean()
+        return self
+
+    def predict(self, rows, cols):
+        return super().predict(cols, rows)
+
+
+class Able(ColumnMean):
+    """Offers everything optional."""
+
+    discrete = True
+
+    def fit(self, observations):
+        self.seen, self.levels_ = observations, observations.levels
+        return super().fit(observations)
+
+    def predict_continuous(self, rows, cols):
+        return ColumnMean.predict(self, rows, cols)
+
+    def predict(self, rows, cols):
+        codes = self.seen.encode(rows, cols)[1]
+        return self.seen.scales.snap(self.predict_continuous(rows, cols), codes)
+
+    def predict_proba(self, rows, cols):
+        return softmax(-((self.predict_continuous(rows, cols)[:, None] - self.levels_) ** 2), 1)
+
+    def predict_interval(self, rows, cols, coverage=0.9):
+        middle = self.predict_continuous(rows, cols)
+        reach = ndtri((1 + coverage) / 2) * self.seen.values.std()
+        return middle - reach, middle + reach
+
+    def partial_fit(self, observations):
+        return self.fit(self.seen.extend(observations))
+
+    def predict_new_rows(self, observations, rows, cols):
+        return self.predict_continuous(rows, cols)
+
+    def sample(self, rows, cols, n_draws):
+        return np.random.default_rng(0).choice(self.levels_, (n_draws, len(rows)))
+
+
+def broken(base=Able, /, **methods):
+    return type("Broken", (base,), methods)
+
+
+def spoiled(name, spoil, base=Able):
+    """A completer whose method of that name answers spoil(answer, rows)."""
+
+    def method(self, rows, *args, **kwargs):
+        return spoil(getattr(base, name)(self, rows, *args, **kwargs), np.asarray(rows))
+
+    return broken(base, **{name: method})
+
+
+def spoiled_predict(spoil):
+    return spoiled("predict", spoil, ColumnMean)
+
+
+class FloatIds(ColumnMean):
+    def fit(self, observations):
+        self.means = pd.Series(observations.values).groupby(observations.cols * 1.0).mean()
+        return self
+
+    def predict(self, rows, cols):
+        return super().predict(rows, np.asarray(cols) * 1.0)
+
+
+class WrapsAround(ColumnMean):
+    def fit(self, observations):
+        self.seen = observations
+        return super().fit(observations)
+
+    def predict(self, rows, cols):
+        return super().predict(rows, self.seen.col_labels[self.seen.encode(rows, cols)[1]])
+
+
+class Unseeded(ColumnMean):
+    def __init__(self, random_state=None):
+        self.random_state = random_state
+
+    def fit(self, observations):
+        super().fit(observations).means += np.random.default_rng().normal(0, 1e-3)
+        return self
+
+
+class FitsOnce(ColumnMean):
+    def fit(self, observations):
+        return self if hasattr(self, "means") else super().fit(observations)
+
+
+class CentresInPlace(ColumnMean):
+    def fit(self, observations):
+        super().fit(observations)
+        observations.values.flags.writeable = True
+        observations.values[:] -= observations.values.mean()
+        return self
+
+
+class OneScale(Able):
+    def predict(self, rows, cols):
+        lifted = self.predict_continuous(rows, cols) + (np.asarray(rows) == 0)
+        return self.levels_[np.abs(lifted[:, None] - self.levels_).argmin(axis=1)]
+
+
+class LearnsFromNewRows(Able):
+    def predict_new_rows(self, observations, rows, cols):
+        answer = ColumnMean().fit(self.seen).predict(rows, cols)
+        self.means += 0.1
+        return answer
+
+
+FAULTS = [
+    ("fit_returns_self", broken(fit=lambda self, observations: None), "must return self"),
+    ("shapes", spoiled_predict(lambda answer, _: answer[:, None]), "gave shape"),
+    ("shapes", spoiled_predict(lambda answer, _: answer.squeeze()), r"shape \(\), not \(1,\)"),
+    ("shapes", spoiled("predict_continuous", lambda answer, _: answer * np.nan), "NaN"),
+    ("empty_query", spoiled_predict(lambda a, rows: a if len(rows) else None), "gave shape"),
+    ("cells_are_independent", spoiled_predict(lambda a, _: np.sort(a)), "another order"),
+    ("labels", FloatIds, "renaming"),
+    ("unknown_ids", spoiled_predict(lambda a, rows: np.where(rows > 99, np.nan, a)), "NaN"),
+    ("unknown_ids", WrapsAround, "unknown column got the last column's"),
+    ("seeding", Unseeded, "two fits differ"),
+    ("refit_forgets", FitsOnce, "earlier fit"),
+    ("input_unchanged", CentresInPlace, "observations were changed"),
+    ("input_unchanged", spoiled_predict(lambda a, rows: rows.fill(0) or a), "ids given"),
+    ("beats_constant", spoiled_predict(lambda a, _: np.full_like(a, 2.5)), "a constant's is"),
+    ("legal_levels", spoiled("predict", lambda a, _: np.rint(a)), r"gave \[2.0\]"),
+    ("legal_levels", spoiled("predict", lambda a, _: np.full_like(a, 2.5)), "no nearer"),
+    ("legal_levels", OneScale, "column of 0 and 1"),
+    ("probabilities", spoiled("predict_proba", lambda p, _: 0.99 * p), "sum to one"),
+    ("probabilities", spoiled("predict_proba", lambda p, _: 2 * p - 0.2), "negative"),
+    ("probabilities", spoiled("predict_proba", lambda p, _: p[:, 1:]), "gave shape"),
+    ("probabilities", spoiled("predict_proba", lambda p, _: np.roll(p, 2, 1)), "order of levels_"),
+    ("intervals", spoiled("predict_interval", lambda ends, _: ends[::-1]), "above its high end"),
+    ("intervals", spoiled("predict_interval", lambda ends, _: np.add(ends, 3)), "intervals hold"),
+    ("intervals", spoiled("predict_interval", lambda e, _: np.sign(e) * 0), "no effect"),
+    ("updates", broken(partial_fit=lambda self, more: self), "learned nothing"),
+    ("updates", broken(partial_fit=Able.fit), "a constant's is"),
+    (
+        "new_rows",
+        broken(predict_new_rows=lambda self, known, rows, _: np.full(len(rows), len(known))),
+        "rows sent with it",
+    ),
+    ("new_rows", LearnsFromNewRows, "changed the model"),
+    ("draws", spoiled("sample", lambda draws, _: draws.T), "gave shape"),
+    ("draws", spoiled("sample", lambda draws, _: 0 * draws), "the same"),
+]
+
+
+@pytest.mark.parametrize("completer", [ColumnMean(), RowMean, Able()])
+def test_sound_completers_pass_and_are_left_unfitted(completer):
+    check_completer(completer)
+    assert not hasattr(completer, "means")
+
+
+@pytest.mark.parametrize(("name", "completer", "message"), FAULTS)
+def test_each_check_catches_its_fault(name, completer, message):
+    (check,) = [check for check in checks_for(completer) if check.__name__ == f"check_{name}"]
+    with pytest.raises(AssertionError, match=message):
+        check(completer)
+
+
+def test_no_check_lacks_a_fault():
+    assert {check.__name__ for check in checks_for(Able)} == {f"check_{f[0]}" for f in FAULTS}
+
+
+def test_state_that_saving_loses_is_caught(monkeypatch):
+    class Forgetful(dmc.BaseCompleter):
+        def fit_codes(self, observations):
+            self.original_ = id(observations)
+
+        def estimate_codes(self, rows, cols):
+            return np.full(len(rows), float(id(self.observations_) == self.original_))
+
+    assert optional.check_saving not in checks_for(Forgetful)
+    monkeypatch.setattr(registry, "_REGISTERED", {})
+    dmc.register("forgetful", Forgetful)
+    with pytest.raises(AssertionError, match="check_saving: AssertionError: the loaded model"):
+        check_completer("forgetful")
+
+
+def test_checks_are_chosen_by_ability():
+    assert checks_for(ColumnMean) == list(required.CHECKS)
+    assert checks_for(broken(ColumnMean, discrete=True))[-1] is optional.check_legal_levels
+
+
+def test_every_failure_is_reported_at_once():
+    with pytest.raises(AssertionError, match=r"(?s)check_shapes: Zero.*check_labels: Zero"):
+        check_completer(broken(ColumnMean, predict=lambda self, rows, cols: 1 / 0))
+
+
+def test_the_kit_needs_no_pytest():
+    code = "import sys, discretemc as dmc; sys.modules['pytest'] = None; "
+    subprocess.run(
+        [sys.executable, "-c", code + "dmc.testing.check_completer('doublemean')"], check=True
+    )
