@@ -11,6 +11,9 @@ shape <- c(given$n_rows, given$n_cols)
 x <- new("Incomplete", sparseMatrix(entries[, 1], entries[, 2], x = entries[, 3], dims = shape))
 x <- biScale(x, row.scale = FALSE, col.scale = FALSE)
 
+# R loads code and looks up methods on first use, which is not to be timed.
+invisible(suppressWarnings(softImpute(x, given$rank, given$lambda, "als", maxit = 1)))
+
 set.seed(given$seed)
 seconds <- system.time(
   fit <- softImpute(x, given$rank, given$lambda, "als", given$thresh, given$maxit)
