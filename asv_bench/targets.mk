@@ -9,7 +9,6 @@ NEW ?= HEAD
 # Errors are seeded, so they are held to a far narrower band than time and memory.
 ERROR_FACTOR ?= 1.005
 COST_FACTOR ?= 1.25
-CONTINUOUS = $(ASV) continuous --interleave-rounds --show-stderr $(OLD) $(NEW)
 
 # Without these flags LIBMF builds without its vector code, and runs at half its speed.
 LIBMF_FLAGS ?= -O3 -march=native -DUSEAVX -DUSEOMP -fopenmp
@@ -26,12 +25,12 @@ bench-quick: asv-machine
 	export DISCRETEMC_ASV_QUICK=1 && $(ASV) run --python=same --quick --dry-run --show-stderr \
 		--launch-method forkserver $(SELECT)
 
-# asv takes one factor a run, so errors and costs get a run each.
+# asv takes one factor at a time, so its results are read again for errors that rose ("+").
 bench-compare: asv-machine
-	status=0; \
-	($(CONTINUOUS) --factor $(ERROR_FACTOR) --bench "^(?=.*\.track_).*($$BENCH)") || status=1; \
-	($(CONTINUOUS) --factor $(COST_FACTOR) --bench "^(?!.*\.track_).*($$BENCH)") || status=1; \
-	exit $$status
+	$(ASV) continuous --interleave-rounds --show-stderr --factor $(COST_FACTOR) $(SELECT) \
+		$(OLD) $(NEW)
+	$(ASV) compare --factor $(ERROR_FACTOR) $(OLD) $(NEW) > .asv/comparison.md
+	@if grep '^| +.*\.track_' asv_bench/.asv/comparison.md; then echo "ERRORS ROSE."; exit 1; fi
 
 bench-publish: install-dev
 	$(ASV) publish

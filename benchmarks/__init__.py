@@ -1,0 +1,1 @@
+"""discretemc beside its peers, in one run on one machine: ``python -m benchmarks``."""
