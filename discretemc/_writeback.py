@@ -103,12 +103,20 @@ def _filled_column(column: pd.Series, fills: Fills) -> pd.Series:
     return pd.Series(cells, column.index, object if cells.dtype == object else None, copy=False)
 
 
+def _is_float(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind == "f"
+
+
 def filled_frame(frame: pd.DataFrame, fills: Fills) -> pd.DataFrame:
     """A copy of the frame with those cells written."""
+    dtype, *others = set(frame.dtypes) or {None}
+    if not (others or fills.scales.names) and _is_float(dtype):
+        cells = filled_array(frame.to_numpy(), fills)
+        return pd.DataFrame(cells, frame.index, frame.columns, copy=False).__finalize__(frame)
     bare = frame.reset_index(drop=True).set_axis(range(frame.shape[1]), axis=1)
     # Columns of one NumPy float type are written as a block; any other is a group of its own.
     dtype_of_col, dtypes = pd.factorize(frame.dtypes.to_numpy()[fills.positions])
-    is_float = np.array([isinstance(d, np.dtype) and d.kind == "f" for d in dtypes], bool)
+    is_float = np.array([_is_float(dtype) for dtype in dtypes], bool)
     in_block = is_float[dtype_of_col] & ~np.isin(fills.scales.of_column, list(fills.scales.names))
     group_of_col = np.where(in_block, dtype_of_col, len(dtypes) + np.arange(len(in_block)))
     parts, columns = [], {}
@@ -136,7 +144,7 @@ def filled_frame(frame: pd.DataFrame, fills: Fills) -> pd.DataFrame:
 def filled_array(array: NDArray[Any], fills: Fills) -> NDArray[Any]:
     """A copy of the array, masked or not, with those cells written."""
     if not len(fills.values):
-        return array.copy()
+        return array.copy(order="K")
     is_numeric = array.dtype.kind in "biuf" and not fills.scales.names
     filled = array.copy(order="K") if is_numeric else array.astype(object)
     cells = np.asarray(filled)

@@ -22,7 +22,7 @@ from discretemc.protocol import Completer
 def _as_array(frame: pd.DataFrame) -> Any:
     """Floats if every column holds numbers or nothing, and objects otherwise."""
     if all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in frame.dtypes):
-        return frame.to_numpy(copy=True)
+        return np.require(frame.to_numpy(), requirements="W")
     cells = np.empty(frame.shape, order="F")
     for position, (_, column) in enumerate(frame.items()):
         if isinstance(column.dtype, pd.CategoricalDtype):

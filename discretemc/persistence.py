@@ -32,7 +32,7 @@ def _class_of(name: str) -> type:
 
 def _attributes(model: Any) -> dict[str, Any]:
     """All that the model holds, less what it can work out again."""
-    state = object.__getstate__(model)  # a pair, if the class has slots
+    state: Any = object.__getstate__(model)  # a pair, if the class has slots
     parts = state if isinstance(state, tuple) else [state]
     return {
         name: value

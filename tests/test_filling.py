@@ -174,7 +174,7 @@ def test_parameters_reach_a_copy_of_the_method():
 
 
 def test_a_method_that_gives_no_number_is_an_error():
-    with pytest.raises(ValueError, match="gave nan for the cell at row 1, column 0"):
+    with pytest.raises(ValueError, match="ColumnMeans gave NaN"):
         dmc.complete([[1], [None]], ColumnMeans(np.nan))
 
 
@@ -190,3 +190,18 @@ def test_multiple_tables_differ_only_in_their_gaps_and_follow_the_seed():
         pd.testing.assert_frame_equal(draw, again)
     with pytest.raises(TypeError, match="ColumnMeans cannot draw"):
         dmc.complete_multiple(table, 3, ColumnMeans())
+
+
+def test_side_information_reaches_the_fit():
+    class Told(ColumnMeans):
+        def fit(self, observations, row_features=None):
+            self.known = row_features
+
+        def predict(self, rows, cols):
+            return self.known[rows]
+
+    table = pd.DataFrame({"a": [1, 2, None]}, list("xyz"))
+    features = pd.Series({"z": 2, "x": 1, "y": 1})
+    assert dmc.complete(table, Told(), row_features=features)["a"]["z"] == 2
+    with pytest.raises(ValueError, match="labels repeat"):
+        dmc.complete(pd.concat([table, table]), Told(), row_features=features)

@@ -17,11 +17,13 @@ METHODS = ["ordinal", "odmc", "rlmc", "softimpute", "svd", "round", RefilledSVD(
 
 
 def error(filled):
-    return np.sqrt((((filled - FULL[400:]) / FULL.std())[NEW.isna()] ** 2).mean(axis=None))
+    """Over the twelve items; the other columns have too few gaps, or too long a tail."""
+    errors = ((filled - FULL[400:]) / FULL.std())[NEW.isna()].filter(like="q")
+    return np.sqrt((errors**2).mean(axis=None))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("method", ["ordinal", "doublemean"])
+@pytest.mark.parametrize("method", [dmc.BayesianOrdinal(n_sweeps=10), "doublemean"], ids=str)
 def test_scikit_learns_own_checks(method):
     imputer = dmc.Imputer(method, n_jobs=1)
     estimator_checks.check_estimator(imputer)

@@ -10,6 +10,7 @@ import discretemc as dmc
 from discretemc import _kernels, recommending
 from discretemc.datasets import make_ratings, make_survey
 from discretemc.protocol import continuous_estimates
+from discretemc.registry import resolve
 
 TABLE = pd.DataFrame(make_ratings(50, 150, random_state=0).train.to_array())
 TABLE.iloc[0], TABLE.iloc[1, 3:], TABLE.iloc[:, 5:7] = np.nan, 3, np.nan
@@ -36,7 +37,7 @@ def assert_best(model, found, seen, rows, n, cols=None):
 @pytest.mark.parametrize("name", ["ordinal", "odmc", "rlmc", "softimpute", "doublemean", "round"])
 def test_every_route_gives_the_brute_force_answer(name, monkeypatch):
     monkeypatch.setattr(recommending, "_CELLS_AT_ONCE", 400)
-    model = dmc.registry.resolve(name, random_state=0, n_jobs=1).fit(SEEN)
+    model = resolve(name, random_state=0, n_jobs=1).fit(SEEN)
     rows = ["stranger", *SEEN.row_labels[::-1]]
     for n in (1, 10, 10**9):
         assert_best(model, model.recommend(rows, n), SEEN, rows, min(n, 150))

@@ -1,5 +1,7 @@
 """Small completers that show what the everyday functions ask of any plugin."""
 
+from importlib import metadata
+
 import numpy as np
 import pandas as pd
 
@@ -39,3 +41,8 @@ class RefilledSVD:
     def predict(self, rows, cols):
         table = self._table
         return table.to_numpy()[table.index.get_indexer(rows), table.columns.get_indexer(cols)]
+
+
+def built_in_methods():
+    points = metadata.distribution("discretemc").entry_points
+    return sorted(point.name for point in points if point.group.startswith("discretemc."))
