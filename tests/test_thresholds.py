@@ -222,6 +222,13 @@ def test_tiny_tables(name, table):
     assert np.isin(model.predict([0, 9], [0, 0]), table).all()
 
 
+@pytest.mark.parametrize("method", ["twofactor", "ordinal"])
+def test_a_strategy_recommends_as_its_completer_does(method, ratings):
+    model = strategy("round", dmc.create(method)).fit(ratings.train)
+    ours, its = (each.recommend([0, 1, 2], n=4) for each in (model, model.completer_))
+    pd.testing.assert_frame_equal(ours, its)
+
+
 def test_mistakes_get_clear_errors(ratings):
     class Falling(ThresholdStrategy):
         def place(self, estimates, truth, levels):

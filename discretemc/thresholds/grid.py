@@ -1,7 +1,9 @@
 """The threshold search that the ODMC paper gives its continuous baselines."""
 
+import numpy as np
+
 from discretemc._arrays import Floats
-from discretemc.thresholds.losses import LossThresholds, between, first_least, losses
+from discretemc.thresholds.losses import TIE, LossThresholds, between, losses
 
 FRACTIONS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
@@ -11,7 +13,7 @@ def grid_boundaries(estimates: Floats, truth: Floats, levels: Floats, loss: str)
     fractions = sorted(FRACTIONS, key=lambda fraction: abs(fraction - 0.5))
     candidates = [between(levels, fraction) for fraction in fractions]
     totals = [losses(each, estimates, truth, levels, loss).sum() for each in candidates]
-    return candidates[first_least(totals)]
+    return candidates[np.argmax(np.array(totals) <= min(totals) * (1 + TIE))]
 
 
 class GridThresholds(LossThresholds):

@@ -14,11 +14,6 @@ _POWERS = {"squared": 2, "absolute": 1, "zero_one": 0}
 TIE = 1e-9
 
 
-def first_least(totals: list[float]) -> int:
-    """The position of the first total that is tied with the least."""
-    return int(np.argmax(np.array(totals) <= min(totals) * (1 + TIE)))
-
-
 def between(levels: Floats, fraction: float = 0.5) -> Floats:
     """The points that fraction of the way from each level to the next."""
     return levels[:-1] * (1 - fraction) + levels[1:] * fraction

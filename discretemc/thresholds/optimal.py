@@ -9,7 +9,7 @@ from discretemc._runtime import RandomState
 from discretemc.protocol import Completer
 from discretemc.thresholds.exact import exact_boundaries
 from discretemc.thresholds.grid import grid_boundaries
-from discretemc.thresholds.losses import LossThresholds, between, first_least, losses
+from discretemc.thresholds.losses import TIE, LossThresholds, between, losses
 
 Rule = Callable[[Floats, Floats, Floats, str], Floats]
 
@@ -20,16 +20,16 @@ def _halfway(estimates: Floats, truth: Floats, levels: Floats, loss: str) -> Flo
     return between(levels)
 
 
-def _loss_on_fresh_cells(
+def _fresh_losses(
     rule: Rule, estimates: Floats, truth: Floats, levels: Floats, loss: str
-) -> float:
-    """The rule's total loss when each fold of the cells gets the boundaries of the others."""
-    fold_of_cell, total = np.arange(len(truth)) % _N_FOLDS, 0.0
+) -> Floats:
+    """Each cell's loss when its fold gets the boundaries that the rule draws from the others."""
+    fold_of_cell, cell_losses = np.arange(len(truth)) % _N_FOLDS, np.empty(len(truth))
     for fold in range(_N_FOLDS):
         fresh = fold_of_cell == fold
         boundaries = rule(estimates[~fresh], truth[~fresh], levels, loss)
-        total += losses(boundaries, estimates[fresh], truth[fresh], levels, loss).sum()
-    return total
+        cell_losses[fresh] = losses(boundaries, estimates[fresh], truth[fresh], levels, loss)
+    return cell_losses
 
 
 class OptimalThresholds(LossThresholds):
@@ -40,9 +40,9 @@ class OptimalThresholds(LossThresholds):
     loss : {"squared", "absolute", "zero_one"}
         What to lower on the held-out cells.
     validate : bool
-        Exact boundaries also fit the noise of the held-out cells. By default a scale gets those
-        of ``round`` or ``grid`` instead, if they do as well in a cross-validation over those
-        cells, which needs no further fit. False always takes the exact ones.
+        Exact boundaries also fit the noise of the held-out cells. By default a scale keeps those
+        of ``round`` or ``grid`` unless the exact ones beat them by a standard error, in a
+        cross-validation over those cells that needs no further fit. False always takes them.
     completer, random_state, n_jobs, progress
         As for ``ThresholdStrategy``, whose attributes it has.
     """
@@ -68,6 +68,11 @@ class OptimalThresholds(LossThresholds):
             return exact_boundaries(*problem)
         if len(truth) < _N_FOLDS:
             return between(levels)
-        rules = _halfway, grid_boundaries, exact_boundaries
-        best = first_least([_loss_on_fresh_cells(rule, *problem) for rule in rules])
-        return rules[best](*problem)
+        best: Rule = _halfway
+        to_beat = _fresh_losses(best, *problem)
+        for rule in (grid_boundaries, exact_boundaries):
+            cell_losses = _fresh_losses(rule, *problem)
+            gains = to_beat - cell_losses
+            if gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)) + TIE * to_beat.mean():
+                best, to_beat = rule, cell_losses
+        return best(*problem)

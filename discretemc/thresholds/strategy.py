@@ -142,6 +142,10 @@ class ThresholdStrategy(BaseCompleter):
     def low_rank(self) -> tuple[Reals, Reals] | None:
         return self.completer_.low_rank() if isinstance(self.completer_, BaseCompleter) else None
 
+    def screening(self) -> Any:
+        """The wrapped completer's shortcut for ``recommend``, if it has one."""
+        return getattr(self.completer_, "screening", lambda: None)()
+
     def estimate_any(self, rows: Codes, cols: Codes) -> Floats:
         seen = self.observations_
         if isinstance(self.completer_, BaseCompleter):
