@@ -31,6 +31,7 @@ from .gram cimport (
     whole_vectors,
 )
 
+# The copies for constant ranks exist only if the inner functions are inlined.
 cdef extern from *:
     """
     #undef CYTHON_INLINE
@@ -127,6 +128,10 @@ cdef struct Sets:
     int border
 
 
+cdef inline Sets with_border(Sets sets, int border) noexcept nogil:
+    return Sets(sets.members, sets.places, sets.n_cols, border)
+
+
 cdef inline Py_ssize_t read_set(
     Row row, Sets sets, Py_ssize_t s, int size, double *x
 ) noexcept nogil:
@@ -167,6 +172,21 @@ cdef inline void add_row(Row row, Sets sets, int rank, double *table) noexcept n
             )
 
 
+cdef inline void add_row_of_rank(Row row, Sets sets, int rank, double *table) noexcept nogil:
+    if rank == 1:
+        add_row(row, sets, 1, table)
+    elif rank == 2:
+        add_row(row, sets, 2, table)
+    elif rank == 3:
+        add_row(row, sets, 3, table)
+    elif rank == 4:
+        add_row(row, sets, 4, table)
+    elif rank == 5:
+        add_row(row, sets, 5, table)
+    else:
+        add_row(row, sets, rank, table)
+
+
 def accumulate(
     const int64_t[::1] offsets,
     const int32_t[::1] cols,
@@ -192,18 +212,10 @@ def accumulate(
         table = &tables[span, 0, 0]
         for i in range(cuts[span], cuts[span + 1]):
             row = row_of(&offsets[0], &cols[0], &values[0], i)
-            if rank == 1:
-                add_row(row, sets, 1, table)
-            elif rank == 2:
-                add_row(row, sets, 2, table)
-            elif rank == 3:
-                add_row(row, sets, 3, table)
-            elif rank == 4:
-                add_row(row, sets, 4, table)
-            elif rank == 5:
-                add_row(row, sets, 5, table)
+            if border:
+                add_row_of_rank(row, with_border(sets, 1), rank, table)
             else:
-                add_row(row, sets, rank, table)
+                add_row_of_rank(row, with_border(sets, 0), rank, table)
     return result
 
 
@@ -285,7 +297,7 @@ cdef inline void estimate_row(
             totals[2 * cell + 1] += (lanes[0] + lanes[1]) + (lanes[2] + lanes[3])
 
 
-cdef Py_ssize_t estimate_group(
+cdef inline Py_ssize_t estimate_group(
     Row row, Sets sets, int rank, const double[:, :, ::1] coefs, const int32_t *cell_rows,
     const int32_t *cell_cols, Py_ssize_t n_left, double *out,
 ) noexcept nogil:
@@ -298,9 +310,11 @@ cdef Py_ssize_t estimate_group(
     for cell in range(GROUP):
         of_cell[cell] = &coefs[cell_cols[min(cell, n - 1)], 0, 0]
     if rank == 1:
-        estimate_row(row, sets, 1, of_cell, totals)
+        estimate_row(row, with_border(sets, 0), 1, of_cell, totals)
     elif rank == 2:
         estimate_row(row, sets, 2, of_cell, totals)
+    elif rank == 3 and not sets.border:
+        estimate_row(row, with_border(sets, 0), 3, of_cell, totals)
     elif rank == 3:
         estimate_row(row, sets, 3, of_cell, totals)
     elif rank == 4:

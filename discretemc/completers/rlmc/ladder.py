@@ -93,7 +93,6 @@ class Ladder:
         answers = Answers(
             np.empty(n), np.zeros(n, np.int8), np.zeros(n, bool), np.zeros((n * detailed, N_TOTALS))
         )
-        room = np.minimum(queries.counts.take(cells.rows), self.columns.counts.take(cells.cols))
 
         def settle(source: Source, floor: float, which: Integers) -> Integers:
             """Answer those cells that the source reaches, and give the others."""
@@ -106,16 +105,25 @@ class Ladder:
                 answers.totals[chosen], answers.totals[missed] = totals, 0
             return missed
 
+        def with_room(which: Integers, rank: int) -> Integers:
+            row_counts = queries.counts[cells.rows[which]]
+            return which[np.minimum(row_counts, self.columns.counts[cells.cols[which]]) >= rank]
+
+        left: Integers = np.arange(n)
         for source, floor in reversed(list(zip(self.sources, self.floors, strict=True))):
-            left: Integers = np.flatnonzero((room >= source.rank) & (answers.ranks == 0))
-            if len(left):
-                left = settle(source, floor, left)
-            if source is self.sources[-1] and floor == 0:
-                left = left[np.isnan(cells.own[left])]  # the loop has seen any other's own value
-                if len(left) and (later := opened()):
-                    settle(later, 0, left)
-                    answers.is_repeated[left] = answers.ranks[left] > 0
-        if len(left := np.flatnonzero(answers.ranks == 0)):
+            is_top = source is self.sources[-1]
+            # The kernels pass over short rows quickly, but must not see an unknown column.
+            takes_all = is_top and cells.cols.min(initial=0) >= 0
+            if len(tried := left if takes_all else with_room(left, source.rank)):
+                missed = settle(source, floor, tried)
+                if is_top and floor == 0:
+                    # The loop has seen the value of an observed cell, so it may not answer one.
+                    missed = with_room(missed[np.isnan(cells.own[missed])], source.rank)
+                    if len(missed) and (later := opened()):
+                        settle(later, 0, missed)
+                        answers.is_repeated[missed] = answers.ranks[missed] > 0
+                left = np.flatnonzero(answers.ranks == 0)
+        if len(left):
             answers.scores[left] = self.columns.baseline(queries, cells[left], self.units)
         return answers
 
