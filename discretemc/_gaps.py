@@ -69,8 +69,9 @@ def _levels_by_column(frame: pd.DataFrame, levels: TableLevels, is_plain: Bools)
         if scale.names:
             suits[position] = column.isin(scale.names).any()
         else:
-            own_scale = pd.api.types.infer_dtype(column, skipna=True) in ("boolean", "categorical")
-            suits[position] = is_ordered(column) and not own_scale
+            values = getattr(column.dtype, "categories", column)
+            is_yes_no = pd.api.types.infer_dtype(values, skipna=True) == "boolean"
+            suits[position] = is_ordered(column) and is_ordered(values) and not is_yes_no
     if scale.names and not suits.any() and frame.notna().any(axis=None):
         raise ValueError(f"no column holds any of the levels {list(scale.names)}")
     return [shared if is_suited else None for is_suited in suits]

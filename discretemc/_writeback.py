@@ -65,7 +65,7 @@ def _as_objects(fills: Fills, column: Any) -> NDArray[Any]:
     if words := fills.words():
         return np.fromiter(words, object)[fills.values.astype(np.intp)]
     numbers = fills.values.tolist()
-    match pd.api.types.infer_dtype(column, skipna=True):
+    match pd.api.types.infer_dtype(getattr(column.dtype, "categories", column), skipna=True):
         case "boolean":
             numbers = [number > 0.5 for number in numbers]
         case "integer":

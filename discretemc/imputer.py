@@ -58,6 +58,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         The fitted method.
     filled_features_ : array of int
         The positions of the columns that get filled.
+    columns_in_ : Index or None
+        The columns of a training DataFrame, which a DataFrame to transform must have too.
     n_features_in_, feature_names_in_
         As everywhere in scikit-learn.
     """
@@ -101,7 +103,19 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         self.completer_, self.row_space_, self.filled_features_ = model, row_space, positions
         self.scales_, self.col_labels_ = observations.scales, observations.col_labels
+        self.columns_in_ = X.columns if isinstance(X, pd.DataFrame) else None
         return self
+
+    def _check_columns(self, X: Any) -> None:
+        """scikit-learn compares only names that are text, but ids such as a film's matter too."""
+        validate_data(self, X, reset=False, skip_check_array=True)
+        if self.columns_in_ is None or not isinstance(X, pd.DataFrame):
+            return
+        if not X.columns.equals(self.columns_in_):
+            raise ValueError(
+                "the columns are not those seen in fit, in their order; "
+                "use X.reindex(columns=imputer.columns_in_)"
+            )
 
     def _observe(self, frame: pd.DataFrame) -> Observations:
         """The entries of new rows, held to the levels that were declared but not to the rest."""
@@ -130,7 +144,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """A filled copy of a table that has the columns of the training table."""
         check_is_fitted(self)
         frame = self._frame(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        self._check_columns(X)
         gaps = Gaps.of(self._observe(frame))
         answers = self._estimates(gaps)
         filled = filled_frame(

@@ -205,3 +205,11 @@ def test_side_information_reaches_the_fit():
     assert dmc.complete(table, Told(), row_features=features)["a"]["z"] == 2
     with pytest.raises(ValueError, match="labels repeat"):
         dmc.complete(pd.concat([table, table]), Told(), row_features=features)
+
+
+def test_declared_numbers_apply_to_ordered_categories_of_numbers():
+    table = pd.DataFrame({"a": pd.Categorical([1, 3, None], ordered=True)})
+    expected = pd.Categorical([1, 3, 2], [1, 2, 3], ordered=True)
+    pd.testing.assert_extension_array_equal(fill(table, levels=[1, 2, 3])["a"].array, expected)
+    with pytest.raises(ValueError, match="row 1, column 'a' is not among"):
+        fill(table, levels=[1, 2])

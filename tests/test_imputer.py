@@ -76,3 +76,9 @@ def test_in_a_tuned_pipeline():
     pipeline = make_pipeline(dmc.Imputer(dmc.create("svd"), random_state=0, n_jobs=1), Ridge())
     search = GridSearchCV(pipeline, {"imputer__method__rank": [1, 3]}, cv=2, error_score="raise")
     assert search.fit(TABLE.drop(columns="height"), FULL["height"]).best_score_ > 0.4
+
+
+def test_columns_labelled_by_numbers_cannot_be_swapped():
+    films = pd.DataFrame({17: [1, 1], 23: [5, np.nan]})
+    with pytest.raises(ValueError, match="not those seen in fit"):
+        dmc.Imputer(ColumnMeans()).fit(films).transform(films[[23, 17]])
