@@ -100,11 +100,7 @@ def _window(seen: Observations, rows: Integers, cols: Integers) -> Floats:
 
 def _numbered(seen: Observations, answers: Any, cols: Any) -> Floats:
     """A model's answers, with any words replaced by the numbers of their levels."""
-    answers = np.array(answers)
-    for scale, names in seen.scales.names.items() if answers.dtype == object else ():
-        cells = seen.scales.of(cols) == scale
-        answers[cells] = pd.Index(names).get_indexer(answers[cells])
-    return answers.astype(float)
+    return seen.scales.number(answers, cols).astype(float)
 
 
 def _doubt(model: Any, seen: Observations, rows: Any, cols: Any) -> tuple[Floats, str] | None:

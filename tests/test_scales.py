@@ -54,6 +54,12 @@ def test_a_film_seen_only_with_high_ratings_keeps_the_whole_scale(unit, n_rows, 
     np.testing.assert_allclose(levels, unit * np.arange(1, 6))
 
 
+def test_a_poor_film_with_many_ratings_keeps_the_top_level():
+    table = np.random.default_rng(1).integers(1, 6, (200, 30))
+    table[:, 0] = np.repeat([1, 2, 3, 4], [20, 80, 85, 15])
+    assert Observations.from_table(table).levels_of(0).tolist() == [1, 2, 3, 4, 5]
+
+
 def test_shorter_scales_and_scales_from_zero_stay_apart():
     rng = np.random.default_rng(2)
     columns = {f"q{k}": rng.integers(1, 8, 300) for k in range(4)}

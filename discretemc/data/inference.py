@@ -112,6 +112,11 @@ def _misfits(pool: _Tally, n_rows: int) -> Bools:
         entries * lacking >= _EVIDENCE_IF_FULL,
         (entries * lacking >= _EVIDENCE_IF_THIN) & (lacking > 1 / 3),
     )
+    # One that tails off just short of the top is a poor film, not a shorter scale.
+    top = starts + sizes - 1
+    is_unbroken = level[top] - level[starts] == sizes - 1
+    tails_off = (sizes > 2) & (pool.counts[top] < entries / 5) & (level[top] == len(levels) - 2)
+    misfit &= ~(is_unbroken & tails_off)
     misfit &= len(levels) > 2  # a unanimous vote is still a yes/no question
     is_yes_no = (sizes == 2) & (low == 0) & (high == 1)
     misfit |= is_yes_no & (len(levels) > 2) & (is_full | (entries >= 10))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from discretemc._arrays import Bools, Codes, Floats, Offsets, frozen
@@ -136,6 +137,14 @@ class Scales:
             cells = (scale_of_cell == scale) & ~np.isnan(levels)
             named[cells] = np.fromiter(names, object)[levels[cells].astype(np.intp)]
         return named
+
+    def number(self, answers: Any, cols: Codes) -> NDArray[Any]:
+        """The inverse of ``name``: answers with any words replaced by their levels' numbers."""
+        numbers = np.array(answers)
+        for scale, names in self.names.items() if numbers.dtype == object else ():
+            cells = self.of(cols) == scale
+            numbers[cells] = pd.Index(names).get_indexer(numbers[cells])
+        return numbers
 
     def without_names(self) -> "Scales":
         return replace(self, names={})
