@@ -114,7 +114,7 @@ def subsets(Py_ssize_t n, int size):
 
 
 # One flat loop over a list of sets has no branch to mispredict, and a constant rank unrolls the
-# loops inside it. So each of the three inner functions below is compiled for the common ranks.
+# loops inside it. So each inner function below is compiled for the common ranks.
 cdef struct Row:
     const int32_t *cols
     const double *values
@@ -319,6 +319,8 @@ cdef inline Py_ssize_t estimate_group(
         estimate_row(row, sets, 3, of_cell, totals)
     elif rank == 4:
         estimate_row(row, sets, 4, of_cell, totals)
+    elif rank == 5:
+        estimate_row(row, sets, 5, of_cell, totals)
     else:
         estimate_row(row, sets, rank, of_cell, totals)
     memcpy(out, totals, 2 * n * sizeof(double))

@@ -109,7 +109,7 @@ class Ladder:
             row_counts = queries.counts[cells.rows[which]]
             return which[np.minimum(row_counts, self.columns.counts[cells.cols[which]]) >= rank]
 
-        left: Integers = np.arange(n)
+        left: Integers = np.arange(n, dtype=np.int32)
         for source, floor in reversed(list(zip(self.sources, self.floors, strict=True))):
             is_top = source is self.sources[-1]
             # The kernels pass over short rows quickly, but must not see an unknown column.

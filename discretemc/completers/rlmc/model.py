@@ -119,7 +119,7 @@ class RLMC(OnlineCompleter):
     def _fit(self, entries: Entries, budget: Budget) -> None:
         lengths = np.bincount(entries.row_counts)
         n_cols, is_local = len(entries.col_counts), isinstance(entries, LocalEntries)
-        highest = min(self.rank or 1, len(lengths) - 1, n_cols - 1, entries.col_counts.max())
+        highest = min(self.rank or 1, len(lengths) - 1, n_cols - 1, int(entries.col_counts.max()))
         if not is_local:
             check_cluster_limits(highest, n_cols, lengths, budget)
         columns = Columns.of(entries)
@@ -162,17 +162,16 @@ class RLMC(OnlineCompleter):
 
     def _answer(self, rows: Codes, cols: Codes, detailed: bool) -> tuple[Cells, Answers]:
         lines = self._engine.own_rows()
-        rows = np.where(rows == UNKNOWN, np.int32(len(lines) - 1), rows)
+        if rows.min(initial=0) == UNKNOWN:
+            rows = np.where(rows == UNKNOWN, np.int32(len(lines) - 1), rows)
         cells = lines.cells(rows, cols)
         return cells, self._engine.answer(lines, cells, detailed, self.n_jobs)
 
     def estimate_codes(self, rows: Codes, cols: Codes) -> Floats:
-        estimates = np.empty(len(rows))
-        for start in range(0, len(rows), _CELLS_AT_ONCE):
-            part = slice(start, start + _CELLS_AT_ONCE)
-            scores = self._answer(rows[part], cols[part], False)[1].scores
-            estimates[part] = self.state_.units.restore(scores, cols[part])
-        return estimates
+        if len(rows) <= _CELLS_AT_ONCE:
+            return self.state_.units.restore(self._answer(rows, cols, False)[1].scores, cols)
+        parts = (slice(at, at + _CELLS_AT_ONCE) for at in range(0, len(rows), _CELLS_AT_ONCE))
+        return np.concatenate([self.estimate_codes(rows[part], cols[part]) for part in parts])
 
     def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
         units = self.state_.units

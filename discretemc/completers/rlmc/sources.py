@@ -148,7 +148,8 @@ class StoredSums:
             totals = _in_batches(examine, cells, cells.cols, self.n_cols)
             return totals if detailed else totals[:, :2]
         totals = _in_batches(estimate, cells, cells.rows, len(queries))
-        if len(own := np.flatnonzero(~is_gap)):
+        if not is_gap.all():
+            own = np.flatnonzero(~is_gap)
             totals[own] = self.totals(queries, cells[own], False, n_threads)
         return totals
 

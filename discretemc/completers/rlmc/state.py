@@ -100,7 +100,7 @@ class State:
         center = np.concatenate([self.units.center[:-1], state.units.center[n_old:]])
         lengths = np.bincount(seen.row_counts)
         if (
-            len(previous) + len(added) > len(seen)  # subtracting a wild value would leave rounding
+            len(previous) + len(added) > len(seen)  # a replaced wild value would leave rounding
             or (np.abs(center - state.units.center) > _STALE_CENTER * columns.spread).any()
             or any(
                 self.budget.stores(rank, n_cols, lengths, True) == (table is None)
