@@ -155,6 +155,14 @@ def test_long_form_columns_may_differ_in_location_and_spread():
     assert rmse((estimates - origin[test.cols]) / unit[test.cols], test.values) < 0.33
 
 
+@pytest.mark.parametrize("stray", [1e9, -1e9])
+def test_one_stray_value_spoils_no_other_cell(stray):
+    rng = np.random.default_rng(8)
+    table = rng.normal(size=(600, 1)) + 0.3 * rng.normal(size=(600, 4))
+    truth, table[:200, 0], table[300, 0] = table[:200, 0].copy(), np.nan, stray
+    assert rmse(ordinal().fit(table).predict(range(200), 0), truth) < 0.42
+
+
 def test_heavy_tailed_counts_beat_their_mean():
     planted = make_counts(random_state=5)
     assert error(ordinal().fit(planted.train), planted.test) < 0.8 * planted.test.values.std()
@@ -196,6 +204,7 @@ def test_side_information_serves_labels_with_no_entries():
         (np.ones((200, 2)), TypeError, "must be a DataFrame"),
         (pd.DataFrame({"x": [1, 2]}, [3, 3]), ValueError, "list 3 more than once"),
         (pd.DataFrame({"x": [1, np.inf]}), ValueError, "'x' of column 1 is infinite"),
+        (pd.DataFrame({"x": [[1], [2]]}), TypeError, "'x' is not numbers or categories"),
         (pd.DataFrame({"x": [1]}, [999]), ValueError, "none of the column labels"),
         (pd.DataFrame({"x": [1]}, ["a"]), TypeError, "wrong kind"),
     ],
@@ -222,6 +231,26 @@ def test_a_new_level_or_twice_the_data_bring_a_full_fit(ratings):
     assert model.n_fitted_ == len(ratings.train)
     model.partial_fit(dmc.Observations([900] * 30, range(30), [6] * 30))
     assert model.predict([900], [50]) == 6
+
+
+def test_updates_use_side_information_and_survive_saving(ratings, tmp_path):
+    people = pd.DataFrame({"mood": ratings.left[:, 3]})
+    model = ordinal().fit(relabelled(ratings.train, ratings.train.rows > 0), row_features=people)
+    dmc.save(model, tmp_path / "model")
+    more, cells = dmc.Observations([0, 700], [700, 0], [5, 1]), ([0, 700, 5], [3, 0, 700])
+    before = model.predict_continuous(*cells)
+    after = model.partial_fit(more).predict_continuous(*cells)
+    assert after[1] < before[1]
+    assert np.array_equal(
+        after, dmc.load(tmp_path / "model").partial_fit(more).predict_continuous(*cells)
+    )
+
+
+def test_recommendations_are_the_best_estimates(ratings, rated):
+    estimates = rated.predict_continuous(*np.indices((300, 200)).reshape(2, -1)).reshape(300, 200)
+    estimates[ratings.train.rows, ratings.train.cols] = -np.inf
+    best = -np.sort(-estimates, axis=1)[:, :3]
+    assert np.array_equal(rated.recommend(n=3)["score"], best.ravel())
 
 
 def test_a_new_row_depends_on_its_own_entries_alone(survey, monkeypatch):

@@ -17,6 +17,7 @@ from discretemc.shards import Shards
 _MOST_PATTERNS = 64
 _LINES_PER_PATTERN = 12
 _DENSEST_PATTERN = 0.7
+_THINNEST_PATTERN = 5  # entries a line; with fewer, singular vectors only pick out small islands
 _POWER_ITERATIONS = 4
 _MOST_CATEGORIES = 100
 _FURTHEST_SCORE = 5
@@ -38,7 +39,10 @@ def _encode_numbers(column: pd.Series, axis: str) -> Floats:
 
 def _encode_categories(column: pd.Series) -> Floats:
     """An indicator for each common category. One that occurs once says nothing of other lines."""
-    codes = pd.factorize(column)[0]
+    try:
+        codes = pd.factorize(column)[0]
+    except TypeError as error:
+        raise TypeError(f"the feature {column.name!r} is not numbers or categories") from error
     counts = np.bincount(codes[codes >= 0])
     common = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
     return (codes[:, None] == common[counts[common] > 1]).astype(np.float64)
@@ -126,7 +130,8 @@ def pattern_basis(
     side's lines: leading singular vectors of the pattern, by subspace iteration."""
     n_own, n_other = int(np.count_nonzero(counts)), int(np.count_nonzero(other_counts))
     size = min(_MOST_PATTERNS, n_own // _LINES_PER_PATTERN, n_other + 7) // 8 * 8
-    if size == 0 or counts.sum() > _DENSEST_PATTERN * n_own * n_other:
+    cells = n_own * n_other
+    if size == 0 or not _THINNEST_PATTERN * cells**0.5 < counts.sum() < _DENSEST_PATTERN * cells:
         return np.empty((len(other_counts), 0), np.float32)
     own_weights, other_weights = _powers(counts, -1.0), _powers(other_counts, -0.25)
     basis = rng.standard_normal((len(other_counts), size), np.float32)

@@ -11,7 +11,7 @@ from discretemc._records import record
 from discretemc.data.scales import Scales
 
 FAR = 1e6
-_FURTHEST_FRACTION = 20
+_OVERRUN = 1.5  # a value counts as at most this many ramps beyond the end of its link
 
 
 @record("ordinal.links")
@@ -76,7 +76,7 @@ class Links:
         if not self.is_ramp.any():
             return segments, np.empty(0, np.float32)
         fractions = self._fractions(values, segments)
-        return segments, fractions.clip(-_FURTHEST_FRACTION, _FURTHEST_FRACTION).astype(np.float32)
+        return segments, fractions.clip(-_OVERRUN, 1 + _OVERRUN).astype(np.float32)
 
     def highest_latent(self, values: Floats, cols: Codes) -> Floats:
         """The highest latent value that gives no more than each value."""

@@ -19,6 +19,7 @@ _ENTRIES_PER_RAMP = 40
 _SMALLEST_SEGMENT = 8
 _COMMON_COUNT = 12
 _COMMON_SHARE = 1 / 200
+_STRAY = 10
 _UNSEEN_COUNT = 0.25
 _ENTRIES_TO_STAND_ALONE = 8
 _ENTRIES_PER_OWN_CUT = 100
@@ -49,6 +50,15 @@ def _first_of_each_segment(counts: Floats, n: int) -> Integers:
     return firsts[firsts < len(counts)]
 
 
+def _tamed_top(distinct: Floats, first: int) -> float:
+    """Where the last ramp, which starts at that value, ends: a stray value does not stretch it."""
+    upper = distinct[max(first, len(distinct) // 2) :]
+    if len(upper) < 4:
+        return float(upper[-1])
+    start, middle = float(upper[0]), float(upper[len(upper) // 2])
+    return float(upper[upper <= start + _STRAY * (middle - start)][-1])
+
+
 def segment(values: Floats, levels: Floats, n_entries: float) -> Segments:
     """The link for ``n_entries`` values, of which these are a sample. Cuts are normal scores."""
     if has_steps_only(len(levels), n_entries):
@@ -59,6 +69,8 @@ def segment(values: Floats, levels: Floats, n_entries: float) -> Segments:
         firsts = _first_of_each_segment(tally.astype(float), max(len(values), 1))
         lows, highs = distinct[firsts], distinct[np.append(firsts[1:], 0) - 1]
         counts = np.add.reduceat(tally, firsts).astype(float)
+        highs[-1] = _tamed_top(distinct, firsts[-1])
+        lows[0] = -_tamed_top(-distinct[::-1], len(distinct) - np.append(firsts, len(distinct))[1])
         joins = np.flatnonzero((highs > lows)[:-1] & (highs > lows)[1:])
         highs[joins] = lows[joins + 1] = highs[joins] / 2 + lows[joins + 1] / 2
     below = np.cumsum(np.append(0, counts + _UNSEEN_COUNT))
