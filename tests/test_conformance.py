@@ -219,6 +219,10 @@ def test_state_that_saving_loses_is_caught(monkeypatch):
         check_completer("forgetful")
 
 
+def test_a_strategy_around_an_unregistered_completer_passes():
+    check_completer(dmc.create("round", completer=ColumnMean()))
+
+
 def test_checks_are_chosen_by_ability():
     assert checks_for(ColumnMean) == list(required.CHECKS)
     assert checks_for(broken(ColumnMean, discrete=True))[-1] is optional.check_legal_levels

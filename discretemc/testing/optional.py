@@ -9,7 +9,7 @@ import numpy as np
 from discretemc.base import BaseCompleter
 from discretemc.data.observations import Observations
 from discretemc.persistence import load, save
-from discretemc.protocol import continuous_estimates
+from discretemc.protocol import Completer, continuous_estimates
 from discretemc.registry import name_of
 from discretemc.testing.support import (
     LEVELS,
@@ -131,11 +131,15 @@ def check_draws(completer: Any) -> None:
 
 
 def can_be_saved(completer: Any) -> bool:
-    """Whether saving is promised: for a registered class that builds on ``BaseCompleter``."""
+    """Whether saving is promised: it and all that it wraps are registered ``BaseCompleter``s."""
+    if not isinstance(completer, BaseCompleter):
+        return False
     try:
-        return isinstance(completer, BaseCompleter) and bool(name_of(type(completer)))
+        name_of(type(completer))
     except ValueError:
         return False
+    settings = completer.get_params(deep=False).values()
+    return all(can_be_saved(value) for value in settings if isinstance(value, Completer))
 
 
 def check_saving(completer: Any) -> None:
