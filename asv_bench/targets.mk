@@ -16,7 +16,7 @@ LIBMF_FLAGS ?= -O3 -march=native -DUSEAVX -DUSEOMP -fopenmp
 .PHONY: asv-machine bench bench-quick bench-compare bench-publish install-peers bench-peers
 
 asv-machine: install-dev
-	$(ASV) machine --yes > /dev/null
+	test -f ~/.asv-machine.json || ($(ASV) machine --yes > /dev/null)
 
 bench: asv-machine
 	$(ASV) run --show-stderr $(SELECT) '$(COMMITS)'

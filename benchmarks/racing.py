@@ -65,7 +65,7 @@ def peer(name: str, split: Split, threads: int = 1, **params: Any) -> Contender 
     """A peer's own fit, on input already in its format. None if it is not installed."""
     try:
         model = _model(name, threads, params)
-    except dmc.PluginError as error:
+    except (dmc.PluginError, ValueError) as error:  # the library is absent, or its adapter is
         print(f"skipped: {error}", file=sys.stderr)
         return None
     train = dmc.Observations.from_frame(split.train)
