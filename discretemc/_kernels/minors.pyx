@@ -49,11 +49,12 @@ cdef void add_every_set(
     cdef int32_t at[MAX_RANK]
     cdef int32_t cols[MAX_RANK]
     cdef double x[MAX_RANK]
-    cdef uint64_t key
+    cdef uint64_t key, number
     first_set(at, job.size)
     while True:
         key = read_set(job, work, at, cols, x)
-        add_fit(job, recall(job, work, key, cols), x, own, totals)
+        number = <uint64_t>cols[0] if job.size == 1 else key
+        add_fit(job, recall(job, work, key, number, cols), x, own, totals)
         if not next_set(at, job.size, n):
             return
 
@@ -94,7 +95,7 @@ cdef void add_sampled_sets(
             mark = (mark + 1) & (job.n_marks - 1)
         if work.marks[mark] == key:
             continue
-        fit = recall(job, work, key, cols)
+        fit = recall(job, work, key, <uint64_t>i if shares else key, cols)
         if fit[N_ROWS] - (not isnan(own)) >= job.rank:
             work.marks[mark] = key
             add_fit(job, fit, x, own, totals)

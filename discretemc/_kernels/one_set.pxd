@@ -125,9 +125,10 @@ cdef inline uint64_t read_set(
 
 
 cdef inline const double *recall(
-    const Job *job, Work *work, uint64_t key, const int32_t *cols
+    const Job *job, Work *work, uint64_t key, uint64_t number, const int32_t *cols
 ) noexcept nogil:
-    cdef Py_ssize_t slot = key & (job.n_remembered - 1)
+    """A set's regression. Sets with consecutive numbers never push each other out."""
+    cdef Py_ssize_t slot = number & (job.n_remembered - 1)
     cdef double *fit = work.fits + slot * fit_size(job.rank)
     if work.keys[slot] != key:
         work.keys[slot] = key
