@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import sparse
@@ -161,6 +161,7 @@ TINY_TABLES = st.sampled_from(VALUES).flatmap(
 
 @settings(max_examples=12)
 @given(table=TINY_TABLES)
+@example(table=np.array([[0, np.nan], [0, np.nan], [np.nan, 1], [np.nan, np.nan]]))
 def test_tiny_ragged_and_degenerate_tables(name, table):
     is_gap = np.isnan(table)
     if is_gap.all():

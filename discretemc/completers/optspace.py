@@ -10,6 +10,7 @@ from discretemc.completers.lowrank.model import FoldingModel
 from discretemc.completers.lowrank.problem import Estimate, Problem, Step
 from discretemc.completers.lowrank.search import PenalizedModel
 
+_MOST_MEMORY = 100.0
 _HALVINGS = 20
 
 
@@ -78,7 +79,8 @@ class OptSpace(PenalizedModel, FoldingModel):
             slope, scaled = map(np.vstack, zip(for_rows, for_cols, strict=True))
             size = inner(slope, scaled)
             memory = max((size - inner(slope, last_scaled)) / last_size, 0.0)  # Polak-Ribiere
-            direction = scaled + memory * direction
+            # A slope that has leapt up from nothing owes nothing to the last direction.
+            direction = scaled + (memory if memory < _MOST_MEMORY else 0.0) * direction
             if inner(slope, direction) <= 0:
                 direction = scaled
             last_scaled, last_size = scaled, size or np.inf
