@@ -198,6 +198,16 @@ def test_side_information_serves_labels_with_no_entries():
     )
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_side_information_is_found_in_a_small_table(seed):
+    kind = pd.Series(np.arange(60) % 2)
+    table = pd.DataFrame(dict.fromkeys("abc", 1.0 + 4 * kind)).mask(
+        kind.index.to_series() < 2, axis=0
+    )
+    model = ordinal(random_state=seed).fit(table, row_features=kind)
+    assert model.predict_continuous([0, 1], "a") == pytest.approx([1, 5], abs=0.5)
+
+
 @pytest.mark.parametrize(
     ("features", "kind", "message"),
     [

@@ -16,7 +16,7 @@ from discretemc.shards import Axis, Shards
 
 _MOST_PRECISION = {"row": 20.0, "column": 1e5}
 RELAXED = 1.5, 0.75**0.5  # Adler's overrelaxation: overshoot the conditional mean by half
-_FIRST_RIDGE = 2000.0  # features start unused: thin data cannot unlearn a loose start
+_FIRST_RIDGE = 20.0  # for each feature of a group: thin data cannot unlearn a loose start
 _LINES_FOR_BASIS = 512
 
 
@@ -121,7 +121,7 @@ class Sampler:
             np.full(len(factors), precision, np.float32),
             tall.cross(factors, factors, self.n_threads),
             Prior(coefficients, root, shape, shape / precision),
-            np.full(side.groups.max() + 1, _FIRST_RIDGE),
+            _FIRST_RIDGE * np.bincount(side.groups),
         )
 
     def sweep(self, chain: Chain, index: int, *, moves_priors: bool, moves_cuts: bool) -> Chain:

@@ -13,7 +13,7 @@ from discretemc.completers.ordinal.chain import Chain, Prior, Sampler, Side
 from discretemc.completers.ordinal.features import Attributes, Features, pattern_basis
 from discretemc.completers.ordinal.layout import Layout, width_for
 from discretemc.completers.ordinal.lines import group_entries
-from discretemc.completers.ordinal.posterior import Margin, Posterior
+from discretemc.completers.ordinal.posterior import MOST_DRAWS, Margin, Posterior
 from discretemc.completers.ordinal.resizing import resize
 from discretemc.completers.ordinal.segmenting import choose_links
 from discretemc.completers.ordinal.tally import Sums, Tally
@@ -23,7 +23,6 @@ AXES: tuple[Axis, Axis] = ("row", "column")
 
 _WIDEST_CHOICE = 64
 _DRAW_BYTES = 48e6
-_MOST_DRAWS = 32
 _HELD_SWEEPS = 4
 _WARMUP_SHARE = 0.15
 _SWEEPS_PER_CUT_STEP = 4
@@ -71,7 +70,7 @@ class Plan:
 
 def _count_draws(n_lines: int, rank: int) -> int:
     affordable = int(_DRAW_BYTES / (4 * n_lines * width_for(rank)))
-    return int(np.clip(affordable // 8 * 8, 8, _MOST_DRAWS))
+    return int(np.clip(affordable // 8 * 8, 8, MOST_DRAWS))
 
 
 def _set_up(

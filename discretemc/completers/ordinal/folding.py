@@ -10,13 +10,12 @@ from discretemc._kernels import gibbs, tall
 from discretemc.completers.ordinal.chain import RELAXED, design_gram, move, singles
 from discretemc.completers.ordinal.layout import Layout
 from discretemc.completers.ordinal.lines import Lines, group_entries
-from discretemc.completers.ordinal.posterior import Margin, Posterior
+from discretemc.completers.ordinal.posterior import MOST_DRAWS, Margin, Posterior
 from discretemc.data.labels import Labels
 from discretemc.data.observations import Observations
 from discretemc.shards import Axis, LocalShards, Shard
 
 _WARMUP = 6
-_KEPT_STEPS = 32
 _ROWS_AT_ONCE = 2**14
 _GROWTH_TO_REDRAW = 0.5
 
@@ -62,7 +61,7 @@ def _redraw(
     precision: Singles = np.full(len(codes), prior.shape / prior.rate, np.float32)
     total, noise = np.zeros(factors.shape), np.zeros(len(codes))
     n_draws = len(posterior.cut_draws)
-    keys = np.random.default_rng([seed, 4]).integers(2**63, size=_WARMUP + _KEPT_STEPS)
+    keys = np.random.default_rng([seed, 4]).integers(2**63, size=_WARMUP + MOST_DRAWS)
     for step, key in enumerate(keys.tolist(), -_WARMUP):
         draw = step % n_draws
         factors, precision = gibbs.draw_lines(
@@ -80,11 +79,11 @@ def _redraw(
         if step >= 0:
             total += factors
             noise += 1 / precision
-        if step >= _KEPT_STEPS - n_draws:
+        if step >= MOST_DRAWS - n_draws:
             margin.draws[codes, draw] = factors @ back
             margin.precision_draws[codes, draw] = precision
-    margin.factors[codes] = total @ back / _KEPT_STEPS
-    margin.noise[codes] = noise / _KEPT_STEPS
+    margin.factors[codes] = total @ back / MOST_DRAWS
+    margin.noise[codes] = noise / MOST_DRAWS
     margin.counts[codes] = counts
 
 

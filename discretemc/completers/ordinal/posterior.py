@@ -12,6 +12,8 @@ from discretemc.completers.ordinal.features import Features
 from discretemc.completers.ordinal.layout import Layout
 from discretemc.completers.ordinal.links import Links
 
+MOST_DRAWS = 24
+
 _LOG_STEP = 0.25
 
 

@@ -7,7 +7,7 @@ from scipy.special import gammaln
 from discretemc._arrays import Floats, Integers, Singles
 
 _COVARIANCE_SCALE = 0.25
-_RIDGE_RATE = 1e-5
+_RIDGE_SHAPE, _RIDGE_RATE = 0.5, 1e-3
 _LEAST_ROW_SHAPE = 4.0  # below this, rows are written off as noise and predictions suffer
 _VAGUE_RIDGE = 1e-2
 _SHAPES = np.geomspace(1.0, 200.0, 400)
@@ -49,7 +49,9 @@ def draw_regression(
         np.linalg.solve(root, explained.T).T + rng.standard_normal(explained.shape)
     )
     squares = np.bincount(groups, np.square(standard).sum(axis=1))
-    ridges = rng.standard_gamma(1 + n_free * np.bincount(groups) / 2) / (_RIDGE_RATE + squares / 2)
+    ridges = rng.standard_gamma(_RIDGE_SHAPE + n_free * np.bincount(groups) / 2) / (
+        _RIDGE_RATE + squares / 2
+    )
     return standard @ root.T, root, ridges
 
 
