@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from discretemc._arrays import Bools, Codes, Integers
+from discretemc._kernels import indexing
 from discretemc._wrapping import checked_answers
 from discretemc._writeback import Fills
 from discretemc.data.labels import Labels, plain
@@ -113,19 +114,15 @@ class Gaps:
 
     @classmethod
     def of(cls, observations: Observations) -> "Gaps":
-        n_rows, n_cols = observations.shape
-        is_gap = np.ones((n_rows, n_cols), bool)
-        is_gap[observations.row_codes, observations.col_codes] = False
-        rows = np.repeat(np.arange(n_rows, dtype=np.int32), n_cols - observations.row_counts)
-        cols = np.broadcast_to(np.arange(n_cols, dtype=np.int32), is_gap.shape)[is_gap]
-        return cls(observations, rows, cols)
+        seen = observations.row_codes, observations.col_codes
+        return cls(observations, *indexing.unseen_cells(*seen, *observations.shape))
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def labels(self) -> tuple[Any, Any]:
         seen = self.observations
-        return seen.row_labels.to_numpy()[self.rows], seen.col_labels.to_numpy()[self.cols]
+        return seen.row_axis.decode(self.rows), seen.col_axis.decode(self.cols)
 
     def fills(self, answers: Any, model: Any, scales: Scales, positions: Integers) -> Fills:
         """A model's answers for the gaps, checked and made legal."""

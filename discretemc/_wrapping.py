@@ -1,6 +1,8 @@
 """Use somebody else's completer without changing it or trusting its answers."""
 
 import inspect
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,11 @@ from discretemc.protocol import Completer
 def portable_seed(random_state: RandomState) -> int:
     """A seed to hand on. A plugin may pass it to code that takes no more than 31 bits."""
     return seed_from(random_state) % 2**31
+
+
+@cache
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function).parameters
 
 
 def fresh_copy(completer: Completer, **settings: Any) -> Any:
@@ -30,7 +37,7 @@ def fresh_copy(completer: Completer, **settings: Any) -> Any:
 
 
 def _fill_defaults(completer: Any, settings: dict[str, Any]) -> None:
-    for name, parameter in inspect.signature(type(completer)).parameters.items():
+    for name, parameter in parameters_of(type(completer)).items():
         if not hasattr(completer, name):
             continue
         value = getattr(completer, name)

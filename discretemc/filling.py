@@ -25,7 +25,7 @@ def _new_model(method: Any, params: dict[str, Any], **settings: Any) -> tuple[An
     """A completer to fit, and those of the parameters that are for its ``fit``."""
     settings["progress"] = params.pop("progress", None)  # not every method has a bar
     method = registry.class_of(method) if isinstance(method, str) else method
-    of_fit = inspect.signature(method.fit).parameters if hasattr(method, "fit") else ()
+    of_fit = inspect.signature(method.fit).parameters if params and hasattr(method, "fit") else ()
     fit_params = {name: params.pop(name) for name in list(params) if name in of_fit}
     if isinstance(method, type):
         method = method(**params)

@@ -1,6 +1,5 @@
 """Save a fitted model to one file, and load it without running any code from that file."""
 
-import inspect
 from collections.abc import Callable
 from functools import cached_property, partial
 from importlib import import_module
@@ -10,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from discretemc import _archive, registry
 from discretemc._archive import ArchiveError, PathLike
+from discretemc._wrapping import parameters_of
 
 __all__ = ["ArchiveError", "load", "save"]
 
@@ -45,7 +45,7 @@ def _attributes(model: Any) -> dict[str, Any]:
 def _rebuild(cls: type, attributes: dict[str, Any]) -> Any:
     model: Any = object.__new__(cls)
     if hasattr(cls, "get_params"):  # a parameter added since the file was written gets its default
-        parameters = inspect.signature(cls).parameters.values()
+        parameters = parameters_of(cls).values()
         attributes = {
             p.name: p.default for p in parameters if p.default is not p.empty
         } | attributes
@@ -72,7 +72,7 @@ class _ByName:
 def _is_fitted(model: Any) -> bool:
     if hasattr(model, "__sklearn_is_fitted__"):
         return bool(model.__sklearn_is_fitted__())
-    parameters = inspect.signature(type(model)).parameters
+    parameters = parameters_of(type(model))
     return any(
         name.lstrip("_") not in parameters and value is not None
         for name, value in _attributes(model).items()

@@ -1,6 +1,5 @@
 """Names for completers, from the entry points of installed packages and from ``register``."""
 
-import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +10,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from discretemc._params import check_choice
-from discretemc._wrapping import fresh_copy
+from discretemc._wrapping import fresh_copy, parameters_of
 from discretemc.protocol import Completer, capabilities
 
 GROUPS = {"completer": "discretemc.completers", "threshold": "discretemc.thresholds"}
@@ -234,6 +233,6 @@ def resolve(method: str | type | Completer, /, **settings: Any) -> Any:
     cls = class_of(method) if isinstance(method, str) else method
     if not isinstance(cls, type):
         return fresh_copy(cls, **settings)
-    accepted = inspect.signature(_require_completer_class(cls)).parameters
+    accepted = parameters_of(_require_completer_class(cls))
     given = {name: value for name, value in settings.items() if value is not None}
     return cls(**{name: given[name] for name in given.keys() & accepted.keys()})

@@ -1,6 +1,5 @@
 """The four commands. Results go to standard output, and everything else to standard error."""
 
-import inspect
 import sys
 from argparse import Namespace
 from typing import Any
@@ -10,6 +9,7 @@ import pandas as pd
 
 import discretemc as dmc
 from discretemc import registry
+from discretemc._wrapping import parameters_of
 from discretemc.cli import answers
 from discretemc.cli.arguments import COMPARED_METHODS, DEFAULT_METHOD
 from discretemc.cli.layouts import Long, Wide, read_file, read_pairs
@@ -66,7 +66,7 @@ def _settings(options: Namespace) -> dict[str, Any]:
 
 def _method(options: Namespace) -> Any:
     settings = dict(options.set)
-    accepted = inspect.signature(registry.class_of(options.method)).parameters
+    accepted = parameters_of(registry.class_of(options.method))
     for name in sorted(settings.keys() - accepted):
         raise ValueError(f"{options.method} has no parameter {name!r}, only {', '.join(accepted)}")
     if "completer" in settings:

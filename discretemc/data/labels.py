@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from discretemc._arrays import Codes, Integers
 from discretemc._kernels import indexing
@@ -120,7 +121,7 @@ class Labels:
     @classmethod
     def of_table(cls, index: pd.Index, axis: str) -> "Labels":
         """A table's own index or columns, in their order."""
-        if isinstance(index, pd.RangeIndex):
+        if index.dtype in (np.int32, np.int64) and index.is_unique:
             return cls(index, axis)
         _, distinct = _distinct(as_ids(index, axis), axis)
         if len(distinct) < len(index):
@@ -150,6 +151,10 @@ class Labels:
         codes, asked = _distinct(ids, self.axis)
         self._check_kind(asked)
         return self.index.get_indexer(asked).astype(np.int32)[codes]
+
+    def decode(self, codes: Codes) -> NDArray[Any]:
+        """The label of each code."""
+        return self.index.to_numpy().take(codes)
 
     def _check_kind(self, asked: pd.Index) -> None:
         known = _kind(self.index)

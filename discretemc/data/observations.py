@@ -191,10 +191,7 @@ class Observations:
             col_axis=Labels.of_table(frame.columns, "column"),
         )
         cells, scales = read_table(frame, levels)
-        is_seen = ~np.isnan(cells)
-        rows = np.repeat(np.arange(len(cells), dtype=np.int32), is_seen.sum(axis=1))
-        cols = np.broadcast_to(np.arange(cells.shape[1], dtype=np.int32), cells.shape)[is_seen]
-        observations._set_entries(rows, cols, cells[is_seen], scales)
+        observations._set_entries(*indexing.seen_cells(cells), scales)
         return observations
 
     @classmethod
@@ -247,12 +244,12 @@ class Observations:
     @property
     def rows(self) -> NDArray[Any]:
         """The row label of each entry."""
-        return self.row_labels.to_numpy()[self.row_codes]
+        return self.row_axis.decode(self.row_codes)
 
     @property
     def cols(self) -> NDArray[Any]:
         """The column label of each entry."""
-        return self.col_labels.to_numpy()[self.col_codes]
+        return self.col_axis.decode(self.col_codes)
 
     @property
     def levels(self) -> Floats | None:

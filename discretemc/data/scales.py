@@ -78,10 +78,10 @@ class Scales:
 
     def of(self, cols: Codes) -> Codes:
         """The scale of each column code."""
-        return self._of_any_column[cols]
+        return self._of_any_column.take(cols)
 
     def is_discrete(self, cols: Codes) -> Bools:
-        return self.sizes[self.of(cols)] > 0
+        return (self.sizes > 0).take(self.of(cols))
 
     def boundaries(self, fractions: float | Floats = 0.5) -> Floats:
         """The upper bound of each slot: that fraction of the way to the next level."""
@@ -123,9 +123,11 @@ class Scales:
 
     def clip(self, values: Floats, cols: Codes) -> Floats:
         """The values, kept between the lowest and highest level of their columns."""
+        if not len(self.levels):
+            return values
         scale = self.of(cols) if len(self) > 1 else 0
         low, high = self._limits
-        return np.clip(values, low[scale], high[scale])
+        return np.clip(values, low.take(scale), high.take(scale))
 
     def name(self, levels: Floats, cols: Codes) -> NDArray[Any]:
         """Legal values as the user wrote them: words, where the scale is of words."""
