@@ -121,7 +121,7 @@ class Sampler:
             np.full(len(factors), precision, np.float32),
             tall.cross(factors, factors, self.n_threads),
             Prior(coefficients, root, shape, shape / precision),
-            _FIRST_RIDGE * np.bincount(side.groups),
+            _FIRST_RIDGE * np.bincount(side.groups).astype(float),
         )
 
     def sweep(self, chain: Chain, index: int, *, moves_priors: bool, moves_cuts: bool) -> Chain:
