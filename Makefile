@@ -8,7 +8,7 @@ PLUGINS := $(dir $(wildcard plugins/*/pyproject.toml))
 # The suite runs one process a core, so idle OpenMP threads must sleep and not spin.
 PYTEST := OMP_WAIT_POLICY=passive $(PY) -m pytest -q -n auto --dist loadgroup
 
-.PHONY: demo test test-baseline test-install test-memory lint install install-dev clean
+.PHONY: demo test test-baseline test-install test-memory lint docs install install-dev clean
 
 demo: $(VENV)/.library
 	@$(BIN)/discretemc demo
@@ -31,6 +31,9 @@ lint: install-dev
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/cython-lint discretemc/_kernels
 	$(BIN)/mypy
+
+docs: install
+	$(PY) docs/write_api.py
 
 install: $(VENV)/.test
 install-dev: $(VENV)/.dev

@@ -1,49 +1,25 @@
 """Fill the gaps in matrices of ratings, survey answers, network ties and measurements."""
 
 from importlib import import_module
-from typing import Any
 
 __version__ = "0.1.0"
 
-# Names load on first use, so that importing the package costs nothing.
-_HOMES = {
-    "BaseCompleter": "base",
-    "BayesianOrdinal": "completers.ordinal",
-    "Completer": "protocol",
-    "FoldInCompleter": "base",
-    "Imputer": "imputer",
-    "ODMC": "completers.odmc",
-    "Observations": "data.observations",
-    "OnlineCompleter": "base",
-    "RLMC": "completers.rlmc",
-    "PluginError": "registry",
-    "ThresholdStrategy": "thresholds",
-    "Units": "data.units",
-    "describe": "registry",
-    "unregister": "registry",
-    "available": "registry",
-    "compare": "evaluation",
-    "completable": "closure",
-    "complete": "filling",
-    "complete_multiple": "filling",
-    "create": "registry",
-    "load": "persistence",
-    "recommend": "recommending",
-    "register": "registry",
-    "save": "persistence",
-}
-_SUBMODULES = ["datasets", "distributed", "evaluation", "plotting", "testing"]
-__all__ = sorted(_HOMES)
+# Names load on first use, so that importing the package costs nothing. Type checkers and editors
+# need them in the stub, whose lines read "from .home import name as name".
+with open(f"{__file__}i", encoding="utf-8") as _stub:
+    _HOMES = {words[3]: words[1] for words in map(str.split, _stub) if words[:1] == ["from"]}
+
+__all__ = [name for name, home in _HOMES.items() if home != "."]
 
 
-def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
-        return import_module(f"{__name__}.{name}")
+def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if _HOMES[name] == ".":
+        return import_module(f".{name}", __name__)
+    globals()[name] = value = getattr(import_module(_HOMES[name], __name__), name)
     return value
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, *_SUBMODULES, "__version__"])
+    return sorted([*_HOMES, "__version__"])

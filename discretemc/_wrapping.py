@@ -1,7 +1,7 @@
 """Use somebody else's completer without changing it or trusting its answers."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -18,8 +18,8 @@ def portable_seed(random_state: RandomState) -> int:
 
 
 @cache
-def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(function).parameters
+def parameters_of(cls: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(cls).parameters
 
 
 def fresh_copy(completer: Completer, **settings: Any) -> Any:
@@ -37,7 +37,7 @@ def fresh_copy(completer: Completer, **settings: Any) -> Any:
 
 
 def _fill_defaults(completer: Any, settings: dict[str, Any]) -> None:
-    for name, parameter in parameters_of(type(completer)).items():
+    for name, parameter in parameters_of(completer.__class__).items():
         if not hasattr(completer, name):
             continue
         value = getattr(completer, name)

@@ -72,7 +72,7 @@ class _ByName:
 def _is_fitted(model: Any) -> bool:
     if hasattr(model, "__sklearn_is_fitted__"):
         return bool(model.__sklearn_is_fitted__())
-    parameters = parameters_of(type(model))
+    parameters = parameters_of(model.__class__)
     return any(
         name.lstrip("_") not in parameters and value is not None
         for name, value in _attributes(model).items()
