@@ -1,5 +1,6 @@
 """Contenders, and the timing of several side by side."""
 
+import copy
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -59,6 +60,16 @@ def completing(name: str, split: Split, **params: Any) -> Contender:
     table, model = split.table(), _model(name, 1, params)
     run = stopwatch(lambda: dmc.complete(table, model))
     return Contender(_label(name, params), run, lambda: _scores(model.fit(table), split))
+
+
+def folding_in(name: str, old: dmc.Observations, new: dmc.Observations, split: Split) -> Contender:
+    """``partial_fit`` on one thread, each time from the same fitted model."""
+    fitted = _model(name, 1, {}).fit(old)
+
+    def update() -> Any:
+        return copy.copy(fitted).partial_fit(new)
+
+    return Contender(f"{name} partial_fit", stopwatch(update), lambda: _scores(update(), split))
 
 
 def peer(name: str, split: Split, threads: int = 1, **params: Any) -> Contender | None:

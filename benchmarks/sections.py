@@ -8,8 +8,9 @@ from itertools import product
 import numpy as np
 
 import discretemc as dmc
+from benchmarks import calls
 from benchmarks.data import Data, Split
-from benchmarks.racing import Contender, Race, completing, ours, peer, stopwatch
+from benchmarks.racing import Contender, Race, completing, folding_in, ours, peer, stopwatch
 
 Section = Callable[[Data], Iterator[Race]]
 SECTIONS: dict[str, Section] = {}
@@ -67,6 +68,17 @@ def odmc(data: Data) -> Iterator[Race]:
             "fit", split.name, ours("odmc", split, 2), tuned("libmf", split, 2), 2, threads=2
         )
         yield fit_race(split, ours("odmc", split), tuned("surprise", split), None)
+
+
+@section
+def updates(data: Data) -> Iterator[Race]:
+    """ODMC against LIBMF at the same rank and number of epochs: the ratio of updates a second."""
+    split = data.real("ml-1m")
+    for rank, n_threads in product((16, 32), (1, 2)):
+        settings = {"rank": rank, "n_epochs": 30}
+        rival = peer("libmf", split, n_threads, regularization=0.07, **settings)
+        own = ours("odmc", split, n_threads, **settings)
+        yield Race("30 epochs", split.name, own, rival, 2, n_threads)
 
 
 @section
@@ -133,9 +145,25 @@ def recommend(data: Data) -> Iterator[Race]:
 
 
 @section
+def updating(data: Data) -> Iterator[Race]:
+    """Folding in a fifth of the users against fitting again, scored on those users."""
+    split = data.real("ml-100k")
+    is_new = split.train["row"] % 5 == 0
+    old, new = (dmc.Observations.from_frame(split.train[part]) for part in (~is_new, is_new))
+    theirs = Split(split.name, split.train, split.test[split.test["row"] % 5 == 0])
+    for name in ("ordinal", "odmc", "rlmc"):
+        refit = replace(ours(name, theirs), label=f"{name} fitted again")
+        yield Race("new users", split.name, folding_in(name, old, new, theirs), refit, 20)
+
+
+@section
 def threads(data: Data) -> Iterator[Race]:
     """Two threads against one."""
     split = data.real("ml-1m")
     for name in ("odmc", "ordinal"):
         alone = replace(ours(name, split, 1), label=f"{name} on one thread")
         yield Race("fit", split.name, ours(name, split, 2), alone, 1.7, threads=2)
+
+
+for races in (calls.complete, calls.starting, calls.fitted, calls.files):
+    section(races)

@@ -27,7 +27,11 @@ def test_quick_mode_adds_each_section_to_the_table_and_plot(tmp_path):
         subprocess.run(command, cwd=ROOT, check=True)
     results = pd.concat(pd.read_csv(tmp_path / f"{name}.csv") for name in SECTIONS)
     assert (results["ours_seconds"] > 0).all()
-    assert results.loc[results["job"] != "top 10", "ours_rmse"].between(0, 1.2).all()
+    assert (
+        results.loc[results["job"].isin(["fit", "fill all gaps"]), "ours_rmse"]
+        .between(0, 1.2)
+        .all()
+    )
     table = (tmp_path / "ratios.md").read_text()
     assert "NumPy argpartition" in table
     assert table.count("**") == 2 * results["rival"].count()
