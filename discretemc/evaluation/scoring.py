@@ -40,11 +40,9 @@ class _Exam:
         self.is_discrete = self.scales.is_discrete(self.col_codes)
 
     def predictions(self) -> Floats:
-        answers = np.array(self.completer.predict(self.rows, self.cols))
-        if answers.dtype == object and getattr(self.completer, "discrete", False):
-            for scale, names in self.scales.names.items():
-                cells = self.scales.of(self.col_codes) == scale
-                answers[cells] = pd.Index(names).get_indexer(answers[cells])
+        answers = self.completer.predict(self.rows, self.cols)
+        if getattr(self.completer, "discrete", False):
+            answers = self.scales.number(answers, self.col_codes)
         return checked_answers(answers, len(self.truth), self.completer)
 
     def estimates(self) -> Floats:
