@@ -2,6 +2,8 @@
 
 import io
 from contextlib import redirect_stdout
+from functools import partial
+from threading import Thread
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from discretemc_peers.base import FactorPeer, threads
 with redirect_stdout(io.StringIO()):  # it prints where it found its library
     from libmf import mf
 
+ATTEMPTS = 10
 MOST_IDS = 2**24  # ids are passed as float32
 
 
@@ -36,7 +39,8 @@ class Libmf(FactorPeer):
         if min(self.rank, self.n_epochs) < 1 or self.regularization < 0:
             raise ValueError("rank and n_epochs must be positive, and regularization not negative")
         n_threads = threads(self.n_jobs)
-        model = mf.MF(
+        new_model = partial(
+            mf.MF,
             k=self.rank,
             nr_iters=self.n_epochs,
             nr_threads=n_threads,
@@ -50,6 +54,16 @@ class Libmf(FactorPeer):
         entries = np.column_stack(
             [observations.row_codes, observations.col_codes, observations.values]
         ).astype(np.float32, order="C")  # it reads C order, unchecked
-        with self.timing():
-            model.fit(entries)
-        self.keep(model.p_factors(), model.q_factors())
+        # When an epoch is very short, LIBMF's threads can miss the order to stop, and wait for
+        # ever. So it runs in a thread that can be left behind, with far more time than it needs.
+        patience = 2 + 1e-7 * len(entries) * self.n_epochs * self.rank
+        for _ in range(ATTEMPTS):
+            model = new_model()
+            attempt = Thread(target=model.fit, args=[entries], daemon=True)
+            with self.timing():
+                attempt.start()
+                attempt.join(patience)
+            if not attempt.is_alive():
+                self.keep(model.p_factors(), model.q_factors())
+                return
+        raise TimeoutError(f"libmf hung in each of {ATTEMPTS} attempts")
