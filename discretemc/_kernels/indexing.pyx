@@ -89,6 +89,21 @@ def unseen_cells(
     return parts[0][:size], parts[1][:size]
 
 
+def entries_of(
+    const int32_t[::1] rows, const int32_t[::1] cols, wanted_rows, wanted_cols
+):
+    """The positions of the entries that lie in a wanted row or a wanted column."""
+    cdef const uint8_t[::1] by_row = wanted_rows.view(np.uint8), by_col = wanted_cols.view(np.uint8)
+    result = np.empty(rows.shape[0], np.int32)
+    cdef int32_t[::1] found = result
+    cdef Py_ssize_t e, n = 0
+    with nogil:
+        for e in range(rows.shape[0]):
+            found[n] = <int32_t>e
+            n += by_row[rows[e]] | by_col[cols[e]]
+    return result[:n]
+
+
 def count(const int32_t[::1] codes, Py_ssize_t n_groups):
     """np.bincount without its 64-bit copy of the codes."""
     result = np.zeros(n_groups, np.int64)

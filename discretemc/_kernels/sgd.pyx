@@ -25,7 +25,7 @@ cdef extern from *:
     float positive_part(float x) nogil
 
 cdef enum:
-    LOOK_AHEAD = 12
+    LOOK_AHEAD = 32
     FIXED_POINT = 1 << 20  # errors are added as integers, whose sum has no order
 
 cdef union Target:
@@ -90,6 +90,7 @@ cdef double descend(
         for k in range(0, width, 16):
             prefetch(rows.factors + (ahead >> rule.col_bits) * width + k)
             prefetch(cols.factors + (ahead & col_mask) * width + k)
+        prefetch(rows.dials + (ahead >> rule.col_bits))
         i = entries[e].cell >> rule.col_bits
         j = entries[e].cell & col_mask
         u = rows.factors + i * width

@@ -14,6 +14,7 @@ from discretemc._kernels import indexing
 from discretemc._records import record
 
 UNKNOWN = -1
+_FEW = 16
 _LARGEST_EXACT_FLOAT = 2**53
 _KINDS = {
     "integer": "numbers",
@@ -133,6 +134,10 @@ class Labels:
         return len(self.index)
 
     @cached_property
+    def _kind(self) -> str | None:
+        return _kind(self.index)
+
+    @cached_property
     def _table(self) -> tuple[int, Codes] | None:
         if not _is_machine_integer(labels := as_ids(self.index, self.axis)):
             return None
@@ -145,6 +150,11 @@ class Labels:
 
     def encode(self, ids: Any) -> Codes:
         """The code of each id, or UNKNOWN. Ids of another kind than the labels are an error."""
+        few = [ids] if isinstance(ids, str) else ids
+        is_few = isinstance(few, list) and len(few) <= _FEW and self._kind == "text"
+        if is_few and all(isinstance(id_, str) and id_ in self.index for id_ in few):
+            # Building a pandas array would cost as much as dozens of these look-ups.
+            return np.array([self.index.get_loc(id_) for id_ in few], np.int32)
         ids = as_ids(ids, self.axis)
         if _is_machine_integer(ids) and self._table:
             return indexing.look_up(np.ascontiguousarray(ids), *self._table)
@@ -157,7 +167,7 @@ class Labels:
         return self.index.to_numpy().take(codes)
 
     def _check_kind(self, asked: pd.Index) -> None:
-        known = _kind(self.index)
+        known = self._kind
         if known is None or not len(self) or _kind(asked) == known:
             return
         for label in asked:

@@ -11,12 +11,13 @@ from scipy import sparse
 
 from discretemc._arrays import Codes, Floats, Offsets, frozen
 from discretemc._kernels import indexing
+from discretemc._params import check_choice
 from discretemc._records import record
 from discretemc._runtime import require_memory
 from discretemc.data.growth import grow_scales
 from discretemc.data.inference import infer_levels
 from discretemc.data.labels import UNKNOWN, Labels, as_ids, plain
-from discretemc.data.repeats import Duplicates, resolve_repeats
+from discretemc.data.repeats import POLICIES, Duplicates, resolve_repeats
 from discretemc.data.scales import Scale, Scales
 from discretemc.data.tables import TableLevels, as_frame, name_cell, read_table
 from discretemc.data.values import Levels, declare, outside_levels, read_entries
@@ -312,14 +313,14 @@ class Observations:
         col_axis, col_of_more = self.col_axis.extend(more.col_axis)
         self._check_same_words(more, col_of_more)
         merged = self._assemble(row_axis=row_axis, col_axis=col_axis, n_remote=self.n_remote)
-        rows, cols, values = resolve_repeats(
-            np.concatenate([self.row_codes, row_of_more.take(more.row_codes)]),
-            np.concatenate([self.col_codes, col_of_more.take(more.col_codes)]),
-            np.concatenate([self.values, more.values]),
-            merged.shape,
-            duplicates,
-            merged.name_cell,
-        )
+        rows = np.concatenate([self.row_codes, row_of_more.take(more.row_codes)])
+        cols = np.concatenate([self.col_codes, col_of_more.take(more.col_codes)])
+        values = np.concatenate([self.values, more.values])
+        check_choice("duplicates", duplicates, POLICIES)
+        if (row_of_more < self.shape[0]).any():  # or else no cell can be in both
+            rows, cols, values = resolve_repeats(
+                rows, cols, values, merged.shape, duplicates, merged.name_cell
+            )
         n_kept = len(self) if len(values) == len(self) + len(more) else 0
         scales = grow_scales(self.scales, more.scales, col_of_more, cols, values, n_kept)
         merged._set_entries(rows, cols, values, scales, n_kept)

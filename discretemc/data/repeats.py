@@ -8,8 +8,10 @@ import pandas as pd
 
 from discretemc._arrays import Codes, Floats, Offsets
 from discretemc._kernels import indexing
+from discretemc._params import check_choice
 
 Duplicates = Literal["error", "first", "last", "mean", "sum"]
+POLICIES = get_args(Duplicates)
 
 _MOST_BITS = 2**29  # past this a bitmap misses the cache so often that sorting is faster
 
@@ -38,8 +40,7 @@ def resolve_repeats(
     name_cell: Callable[[int, int], str],
 ) -> tuple[Codes, Codes, Floats]:
     """The entries with each cell once, at the position where it first occurs."""
-    if policy not in get_args(Duplicates):
-        raise ValueError(f"duplicates must be one of {get_args(Duplicates)}, not {policy!r}")
+    check_choice("duplicates", policy, POLICIES)
     if not _any_repeat(rows, cols, shape):
         return rows, cols, values
     keys = pd.Index(_keys(rows, cols, shape[1]))

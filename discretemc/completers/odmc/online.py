@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from discretemc._arrays import Bools, Floats, Offsets, Singles
-from discretemc._kernels import sgd
+from discretemc._kernels import indexing, sgd
 from discretemc.completers.odmc.blocks import Blocks, Grid
 from discretemc.completers.odmc.factors import KEEP, Factors, Traits
 from discretemc.completers.odmc.intervals import Intervals
@@ -19,7 +19,8 @@ from discretemc.completers.odmc.training import (
 )
 from discretemc.data.observations import Observations
 
-_UPDATE_EPOCHS = 5
+_UPDATE_EPOCHS = 3, 8  # a small batch can afford more
+_UPDATE_STEPS = 40_000
 _NEW_ROW_EPOCHS = 24
 _GROWTH_TO_RESETTLE = 1.5
 
@@ -28,7 +29,8 @@ def _steps(settings: Settings, state: State, n_epochs: int, share: float) -> lis
     """As long a way in fewer epochs. With one side nearly fixed, long steps are safe."""
     haste = max(settings.n_epochs / n_epochs, 1)
     rate = settings.learning_rate * haste * (1 - settings.momentum) ** (not settings.adaptive)
-    quick = replace(settings, n_epochs=n_epochs, learning_rate=rate * share, adaptive=True)
+    # The schedule's last epoch hardly moves, so it is planned and not run.
+    quick = replace(settings, n_epochs=n_epochs + 1, learning_rate=rate * share, adaptive=True)
     steps = [Step.of(quick, epoch, state.penalty, state.noise) for epoch in range(n_epochs)]
     return [replace(s, bias_rate=3 * s.bias_rate, largest=s.largest * share) for s in steps]
 
@@ -69,19 +71,21 @@ def update(
         _Growth.of(sides[0], merged.row_counts, added.row_counts, previous.row_counts),
         _Growth.of(sides[1], merged.col_counts, added.col_counts, previous.col_counts),
     )
-    batch = _with_history(added, merged, growths[0].resettles, growths[1].resettles)
+    batch = _with_history(*entries, growths[0].resettles, growths[1].resettles)
     grid = Grid.of(batch.row_counts, batch.col_counts)
     blocks = Blocks.pack(batch, range(grid.size), grid, intervals, seed, n_threads)
     priors = state.row_prior, state.col_prior
     traits = [Traits.of(g.counts, prior) for g, prior in zip(growths, priors, strict=True)]
     table = intervals.table(state.fractions, settings.margin_at(state.noise))
 
+    n_epochs = min(max(_UPDATE_EPOCHS[0], _UPDATE_STEPS // (len(batch) + 1)), _UPDATE_EPOCHS[1])
+
     def descend(share: float) -> tuple[Factors, Factors, Offsets]:
         rows, cols = (s.to_factors(n, settings) for s, n in zip(sides, merged.shape, strict=True))
         # New rows that meet only new columns would never leave a common starting point.
         if merged.shape[0] > previous.shape[0] and merged.shape[1] > previous.shape[1]:
             cols.randomize(slice(previous.shape[1], None), settings.rank, 0, seed, START_SIZE)
-        for epoch, step in enumerate(_steps(settings, state, _UPDATE_EPOCHS, share)):
+        for epoch, step in enumerate(_steps(settings, state, n_epochs, share)):
             step.set_dials(rows, traits[0], priors[0], growths[0].mobility)
             step.set_dials(cols, traits[1], priors[1], growths[1].mobility)
             strata, twist = range(grid.size), epoch % grid.size
@@ -106,20 +110,17 @@ def update(
 
 
 def _with_history(
-    added: Observations, merged: Observations, rows: Bools, cols: Bools
+    previous: Observations, added: Observations, merged: Observations, rows: Bools, cols: Bools
 ) -> Observations:
     """The added entries, and every entry of those rows and columns."""
-    if len(added) and not np.array_equal(merged.values[-len(added) :], added.values):
-        # Some replace earlier values in place: take all that lie where added rows and columns meet.
-        wanted = (added.row_counts > 0)[merged.row_codes] & (added.col_counts > 0)[merged.col_codes]
-    else:
-        wanted = np.zeros(len(merged), bool)
-        wanted[len(merged) - len(added) :] = True
-    if (merged.row_counts > added.row_counts)[rows].any():
-        wanted |= rows.take(merged.row_codes)
-    if (merged.col_counts > added.col_counts)[cols].any():
-        wanted |= cols.take(merged.col_codes)
-    return merged.take(np.flatnonzero(wanted))
+    if len(previous) + len(added) > len(merged):  # some replace earlier values in place
+        rows = rows | (added.row_counts > 0)
+    has_history = [
+        wanted[: len(counts)] & (counts > 0)
+        for wanted, counts in ((rows, previous.row_counts), (cols, previous.col_counts))
+    ]
+    history = indexing.entries_of(previous.row_codes, previous.col_codes, *has_history)
+    return merged.take(np.append(history, np.arange(len(previous), len(merged), dtype=np.int32)))
 
 
 def fold_in(
