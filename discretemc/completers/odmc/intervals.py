@@ -9,14 +9,15 @@ from discretemc.data.scales import Scales
 from discretemc.data.units import Units
 
 _LINEAR_UP_TO = 8.0
-_HIGHEST_SCORE = 24.0
+_TAIL_SCALE = 2.0
+_HIGHEST_SCORE = 32.0
 _SMALLEST_TARGET = 1e-12  # the bits of any smaller float could be taken for a slot
 
 
 def _compress(scores: Floats) -> Floats:
     """Standard scores with logarithmic tails, so that one huge count cannot derail a step."""
     inner = np.clip(scores, -_LINEAR_UP_TO, _LINEAR_UP_TO)
-    return inner + np.copysign(np.log1p(np.abs(scores - inner)), scores)
+    return inner + np.copysign(_TAIL_SCALE * np.log1p(np.abs(scores - inner) / _TAIL_SCALE), scores)
 
 
 def to_values(scores: Floats, cols: Codes, units: Units) -> Floats:
@@ -24,7 +25,8 @@ def to_values(scores: Floats, cols: Codes, units: Units) -> Floats:
     tails = np.flatnonzero(np.abs(scores) > _LINEAR_UP_TO)
     excess = np.minimum(np.abs(scores[tails]), _HIGHEST_SCORE) - _LINEAR_UP_TO
     scores = scores.copy()
-    scores[tails] = np.copysign(_LINEAR_UP_TO + np.expm1(excess), scores[tails])
+    expanded = _LINEAR_UP_TO + _TAIL_SCALE * np.expm1(excess / _TAIL_SCALE)
+    scores[tails] = np.copysign(expanded, scores[tails])
     return units.restore(scores, cols)
 
 
