@@ -1,0 +1,1 @@
+"""Rerun the experiments of the ODMC and RLMC papers: ``python -m papers``."""
