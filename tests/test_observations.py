@@ -60,6 +60,7 @@ def test_long_forms_drop_gaps_and_keep_zeros():
         [18446744073709551615, 18446744073709551614, 3],
         [10**30, 10**30 + 1, -1],
         np.array([5, -3, 100], np.int8),
+        np.array([5, -3, 100], ">i8"),
         np.array([2**31 - 1, 2**31 - 2, 2**31 - 5], np.int32),
         pd.Categorical(["b", "a", "c"]),
         pd.array([1234567890123456789, 1234567890123456788, 1], "Int64"),
@@ -72,6 +73,8 @@ def test_labels_come_back_as_they_went_in(labels):
     assert list(observations.row_labels[observations.row_codes]) == list(labels)
     rows, _ = observations.encode(labels, ["x", "y", "z"])
     assert rows.tolist() == observations.row_codes.tolist()
+    if not isinstance(labels[0], tuple):
+        assert observations.encode(labels[0], ["x", "y"])[0].tolist() == [rows[0]] * 2
 
 
 @given(st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(-5, 5), min_size=1, max_size=20))
@@ -109,6 +112,7 @@ def test_ids_of_the_wrong_kind_are_an_error():
     [
         ([7, "7"], [1, 2], TypeError, "one kind"),
         ([1, None], [1, 2], ValueError, "row id at position 1 is missing"),
+        (np.ma.masked_equal([1, 10**9], 10**9), [1, 2], ValueError, "position 1 is missing"),
         ([1.0e18, 2.0], [1, 2], ValueError, "floats too large"),
         ([1, 2], [1, np.inf], ValueError, "row 2, column 'b' is infinite"),
         ([1, 2], [1, "two"], TypeError, "'two' at row 2, column 'b' is text"),

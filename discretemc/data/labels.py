@@ -39,6 +39,8 @@ def as_ids(ids: Any, axis: str) -> Any:
     """A flat NumPy or pandas array of the ids, with no digit lost. One id is a list of one."""
     if isinstance(ids, pd.MultiIndex):
         ids = ids.to_flat_index()
+    if isinstance(ids, np.ma.MaskedArray):  # its min and max would overlook the masked ids
+        return as_ids(ids.tolist(), axis)
     if isinstance(ids, pd.Series | pd.Index):
         ids = ids.to_numpy() if isinstance(ids.dtype, np.dtype) else ids.array
     elif not isinstance(ids, np.ndarray | pd.api.extensions.ExtensionArray):
@@ -53,7 +55,9 @@ def as_ids(ids: Any, axis: str) -> Any:
         return as_ids(pd.Index(listed, tupleize_cols=False), axis)
     if ids.ndim > 1:
         raise ValueError(f"{axis} ids must be one-dimensional, not of shape {ids.shape}")
-    return np.atleast_1d(ids) if ids.ndim == 0 else ids
+    if isinstance(ids, np.ndarray):
+        return np.atleast_1d(ids).astype(ids.dtype.newbyteorder("="), copy=False)
+    return ids
 
 
 def _kind(index: pd.Index) -> str | None:

@@ -287,9 +287,9 @@ class Observations:
         row_codes, col_codes = self.row_axis.encode(rows), self.col_axis.encode(cols)
         if len(row_codes) == len(col_codes):
             return row_codes, col_codes
-        if np.isscalar(rows):
+        if pd.api.types.is_scalar(rows):
             return row_codes.repeat(len(col_codes)), col_codes
-        if np.isscalar(cols):
+        if pd.api.types.is_scalar(cols):
             return row_codes, col_codes.repeat(len(row_codes))
         raise ValueError(
             f"rows and cols must pair up, but there are {len(row_codes)} and {len(col_codes)}"

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from discretemc._arrays import Bools, Codes, Floats, Reals
@@ -164,7 +165,7 @@ class ThresholdStrategy(BaseCompleter):
         """Estimates by label, since the completer may know of a label that has no code."""
         _, col_codes = self.fitted_observations().encode(rows, cols)
         rows, cols = (
-            np.full(len(col_codes), ids) if np.isscalar(ids) else ids for ids in (rows, cols)
+            np.full(len(col_codes), ids) if pd.api.types.is_scalar(ids) else ids for ids in (rows, cols)
         )
         return _estimates(self.completer_, rows, cols), col_codes
 
