@@ -86,10 +86,12 @@ def legal(imputer: Any, table: pd.DataFrame) -> np.ndarray:
 def complete(data: Data) -> Iterator[Race]:
     """dmc.complete on tables of four shapes."""
     for name, table, truth in surveys(data):
-        own = partial(dmc.complete, table, random_state=0, n_jobs=1, progress=False)
         imputer = nearest_imputer(table)
         rival = filling(type(imputer).__name__, partial(legal, imputer, table), table, truth)
+        own = partial(dmc.complete, table, random_state=0, n_jobs=1, progress=False)
         yield Race("fill all gaps", name, filling("complete", own, table, truth), rival, 1)
+        short = filling("complete n_sweeps=20", partial(own, n_sweeps=20), table, truth)
+        yield Race("fill all gaps", name, short, rival, 1)
 
 
 def encode_with_pandas(frame: pd.DataFrame) -> None:
@@ -102,7 +104,7 @@ def starting(data: Data) -> Iterator[Race]:
     """Importing, and building Observations."""
     rival = "sklearn.impute", python("-c", "import sklearn.impute")
     for code in ("import discretemc", "from discretemc import BayesianOrdinal"):
-        yield race("start Python", "", (code, python("-c", code)), rival)
+        yield race("start Python", "none", (code, python("-c", code)), rival)
     name, frame = text_triplets(data)
     own = "Observations", partial(dmc.Observations.from_frame, frame)
     yield race("encode", name, own, ("factorize, is_unique", partial(encode_with_pandas, frame)))

@@ -116,9 +116,14 @@ def rlmc(data: Data) -> Iterator[Race]:
 
 @section
 def softimpute(data: Data) -> Iterator[Race]:
-    """softimpute, which chooses its own penalty within the time shown, against R's."""
+    """softimpute against R's: both given their settings, and ours choosing its own on the clock."""
     for split in map(data.real, MOVIELENS):
-        yield fit_race(split, ours("softimpute", split), tuned("r-softimpute", split), 3)
+        train = dmc.Observations.from_frame(split.train)
+        chosen = dmc.create("softimpute", random_state=0, progress=False).fit(train)
+        settings = {"rank": chosen.rank_, "regularization": round(chosen.regularization_, 1)}
+        rival = tuned("r-softimpute", split)
+        yield Race("fit", split.name, ours("softimpute", split, **settings), rival, 3)
+        yield fit_race(split, ours("softimpute", split), rival, None)
 
 
 def top_columns(

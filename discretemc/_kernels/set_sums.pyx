@@ -208,10 +208,12 @@ def accumulate(
     cdef Py_ssize_t span, i
     cdef double *table
     cdef Row row
+    cdef const int32_t *first_col = &cols[0] if cols.shape[0] else NULL
+    cdef const double *first_value = &values[0] if cols.shape[0] else NULL
     for span in prange(n_spans, nogil=True, num_threads=n_spans):
         table = &tables[span, 0, 0]
         for i in range(cuts[span], cuts[span + 1]):
-            row = row_of(&offsets[0], &cols[0], &values[0], i)
+            row = row_of(&offsets[0], first_col, first_value, i)
             if border:
                 add_row_of_rank(row, with_border(sets, 1), rank, table)
             else:
@@ -345,12 +347,14 @@ def estimate(
     cdef Sets sets = Sets(&members[0, 0], &places[0, 0], places.shape[1], border)
     result = np.empty((n_cells, 2))
     cdef double[:, ::1] out = result
+    cdef const int32_t *first_col = &cols[0] if cols.shape[0] else NULL
+    cdef const double *first_value = &values[0] if cols.shape[0] else NULL
     n_threads = max(1, min(n_threads, n_tasks // 4))
     for task in prange(n_tasks, nogil=True, num_threads=n_threads, schedule="dynamic"):
         cell, stop = task * CELLS_PER_TASK, min(n_cells, (task + 1) * CELLS_PER_TASK)
         while cell < stop:
             cell = cell + estimate_group(
-                row_of(&offsets[0], &cols[0], &values[0], cell_rows[cell]), sets,
+                row_of(&offsets[0], first_col, first_value, cell_rows[cell]), sets,
                 members.shape[1] + border, coefs, &cell_rows[cell], &cell_cols[cell],
                 stop - cell, &out[cell, 0],
             )

@@ -55,9 +55,9 @@ def as_ids(ids: Any, axis: str) -> Any:
         return as_ids(pd.Index(listed, tupleize_cols=False), axis)
     if ids.ndim > 1:
         raise ValueError(f"{axis} ids must be one-dimensional, not of shape {ids.shape}")
-    if isinstance(ids, np.ndarray):
-        return np.atleast_1d(ids).astype(ids.dtype.newbyteorder("="), copy=False)
-    return ids
+    if isinstance(ids, np.ndarray) and not ids.dtype.isnative:
+        ids = ids.astype(ids.dtype.newbyteorder())
+    return np.atleast_1d(ids) if ids.ndim == 0 else ids
 
 
 def _kind(index: pd.Index) -> str | None:
@@ -189,6 +189,7 @@ class Labels:
             return self, codes
         codes[is_new] = len(self) + np.arange(is_new.sum())
         old, new = self.index, other.index[is_new]
-        if old.dtype != new.dtype:  # appending uint64 to int64 would round both to floats
-            old, new = old.astype(object), new.astype(object)
-        return Labels(old.append(new).infer_objects(), self.axis), codes
+        if old.dtype == new.dtype:
+            return Labels(old.append(new), self.axis), codes
+        joined = old.astype(object).append(new.astype(object))  # uint64 and int64 make floats
+        return Labels(joined.infer_objects(), self.axis), codes

@@ -58,9 +58,8 @@ class Units:
             return self
         scales = observations.scales
         scale = scales.of(np.append(np.arange(observations.shape[1]), -1).astype(np.int32))
-        is_new_scale = ~np.isin(scale, scale[:n_known])
         center, spread = np.zeros(len(scales)), np.ones(len(scales))
-        if is_new_scale.any():
+        if scale.max() > scale[:n_known].max(initial=-1):  # new scales come after the old
             fresh = Units.of(observations)
             center[scale], spread[scale] = fresh.center, fresh.spread
         center[scale[:n_known]], spread[scale[:n_known]] = self.center[:-1], self.spread[:-1]

@@ -165,7 +165,8 @@ class ThresholdStrategy(BaseCompleter):
         """Estimates by label, since the completer may know of a label that has no code."""
         _, col_codes = self.fitted_observations().encode(rows, cols)
         rows, cols = (
-            np.full(len(col_codes), ids) if pd.api.types.is_scalar(ids) else ids for ids in (rows, cols)
+            np.full(len(col_codes), ids) if pd.api.types.is_scalar(ids) else ids
+            for ids in (rows, cols)
         )
         return _estimates(self.completer_, rows, cols), col_codes
 
