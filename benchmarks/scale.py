@@ -20,7 +20,7 @@ import discretemc as dmc
 
 N_COLS, ENTRIES_A_ROW, HELD_OUT = 17_800, 100e6 / 480_000, 0.002
 FIELDS = ("row", "col", "value")
-SECTIONS = ("odmc", "libmf", "ordinal", "cluster")
+SECTIONS = ("odmc", "libmf", "ordinal", "odmc-cluster", "ordinal-cluster")
 
 
 def alone(job: Callable[..., Any], *arguments: Any) -> Any:
@@ -70,6 +70,7 @@ def fit(folder: Path, method: str, params: dict[str, Any]) -> dict[str, Any]:
     n = len(arrays[0])
     passes = params.get("n_epochs") or getattr(model, "n_sweeps_", 0) or len(model.loss_history_)
     return {
+        "rank": params.get("rank") or model.rank_,
         "seconds": seconds,
         "passes": passes,
         "ns an entry and pass": 1e9 * seconds / n / passes,
@@ -109,8 +110,8 @@ def fit_both_ways(folder: Path, method: str) -> dict[str, Any]:
 
 
 def measure(section: str, folder: Path) -> list[dict[str, Any]]:
-    if section == "cluster":
-        return [{"method": m} | alone(fit_both_ways, folder, m) for m in ("odmc", "ordinal")]
+    if section.endswith("-cluster"):
+        return [alone(fit_both_ways, folder, section.removesuffix("-cluster"))]
     ours = {"random_state": 0, "progress": False}
     runs: list[tuple[str, dict[str, Any]]] = [(section, ours)]
     if section == "libmf":
@@ -120,7 +121,10 @@ def measure(section: str, folder: Path) -> list[dict[str, Any]]:
             for method, extra in (("odmc", ours), ("libmf", {"regularization": 0.05}))
         ]
     return [
-        {"method": method, "rank": params.get("rank", "")} | alone(fit, folder, method, params)
+        {
+            "method": method,
+        }
+        | alone(fit, folder, method, params)
         for method, params in runs
     ]
 

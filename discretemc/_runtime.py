@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 from pathlib import Path
@@ -18,6 +19,9 @@ Step = TypeVar("Step")
 
 QUIET_SECONDS = 2.0
 _CGROUP_MEMORY = Path("/sys/fs/cgroup/memory.max")
+
+WORKER_THREADS: ContextVar[int] = ContextVar("worker_threads", default=0)
+"""Set while a step runs on a cluster, where the worker's own number of threads decides."""
 
 
 class _Process:
@@ -42,6 +46,8 @@ def thread_count(n_jobs: int | None) -> int:
         raise ValueError(f"n_jobs must be a non-zero integer or None, not {n_jobs!r}")
     if _Process.forked:
         return 1  # libgomp's threads do not survive a fork, and waiting for them hangs
+    if WORKER_THREADS.get():
+        return WORKER_THREADS.get()
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     cores = cores or 1
     if n_jobs is not None and n_jobs > 0:

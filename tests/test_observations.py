@@ -126,9 +126,9 @@ def test_bad_entries_name_the_cause_and_the_place(rows, values, error, message):
         Observations(rows, ["a", "b"], values)
 
 
-@pytest.mark.parametrize("far", [1, 10**6])
-def test_a_cell_given_twice(far):
-    others = np.arange(2, 2 + min(far, 3000))  # enough for either way of finding repeats
+@pytest.mark.parametrize("n_others", [1, 20_000])  # too many cells for one bitmap
+def test_a_cell_given_twice(n_others):
+    others = np.arange(2, 2 + n_others)
     entries = [0, 1, 0, *others], [5, 5, 5, *others], [1, 7, 4, *np.ones(len(others))]
     with pytest.raises(ValueError, match="row 0, column 5 is given twice, as 1 and 4"):
         Observations(*entries)

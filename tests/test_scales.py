@@ -116,6 +116,12 @@ def test_indexing_kernels_agree_with_numpy(build):
     assert np.diff(offsets).tolist() == np.bincount(codes, minlength=60).tolist()
     assert sorted(indexing.few_distinct(codes / 7, 50)) == np.unique(codes / 7).tolist()
     assert indexing.few_distinct(codes / 7, 49) is None
+    for shape in (50, 50), (10**6, 10**5), (3, 2**30):
+        cells = np.divmod(rng.choice(shape[0] * shape[1], 1000, replace=False), shape[1])
+        rows, cols = (part.astype(np.int32) for part in cells)
+        assert not indexing.has_repeated_cell(rows, cols, *shape)
+        rows[-1], cols[-1] = rows[500], cols[500]
+        assert indexing.has_repeated_cell(rows, cols, *shape)
     left, right = rng.normal(size=(2, 50, 11))
     sampled = _kernels.load("products", build).sample(left, right, codes, codes[::-1].copy())
     np.testing.assert_allclose(sampled, (left @ right.T)[codes, codes[::-1]])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.math cimport fabs, isnan
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 ctypedef fused integer:
@@ -13,6 +13,7 @@ ctypedef fused integer:
 cdef enum:
     FEW_LEVELS = 24
     BATCH = 512
+    CACHED_BITS = 1 << 26
 
 
 def mark_ids(const integer[::1] ids, int64_t lowest, Py_ssize_t span):
@@ -39,19 +40,42 @@ def look_up(const integer[::1] ids, int64_t lowest, const int32_t[::1] table):
     return result
 
 
+cdef inline uint64_t flip(uint64_t *bits, uint64_t cell) noexcept nogil:
+    """Flip a cell's bit. Returns zero unless it was set."""
+    cdef uint64_t bit = (<uint64_t>1) << (cell & 63)
+    bits[cell >> 6] ^= bit
+    return ~bits[cell >> 6] & bit
+
+
 def has_repeated_cell(
     const int32_t[::1] rows, const int32_t[::1] cols, int64_t n_rows, int64_t n_cols
 ):
-    """Whether any cell occurs twice. Takes one bit for every cell of the matrix."""
-    cdef uint64_t[::1] seen = np.zeros(n_rows * n_cols // 64 + 1, np.uint64)
-    cdef uint64_t cell, bit, repeats = 0
-    cdef Py_ssize_t e
+    """Whether any cell occurs twice, by a bitmap over as many rows at a time as suit the cache."""
+    cdef int shift = max(int(CACHED_BITS // max(n_cols, 1)).bit_length() - 1, 0)
+    cdef Py_ssize_t e, band, n = rows.shape[0], n_bands = (n_rows >> shift) + 1
+    cdef uint64_t[::1] bits = np.zeros(min(n_rows, 1 << shift) * n_cols // 64 + 1, np.uint64)
+    cdef uint64_t repeats = 0
+    if n_bands == 1:
+        with nogil:
+            for e in range(n):
+                repeats |= flip(&bits[0], rows[e] * n_cols + cols[e])
+        return repeats != 0
+    cdef int64_t[::1] cursor = np.zeros(n_bands + 2, np.int64)
+    cdef uint32_t[::1] cells = np.empty(n, np.uint32)
     with nogil:
-        for e in range(rows.shape[0]):
-            cell = rows[e] * n_cols + cols[e]
-            bit = (<uint64_t>1) << (cell & 63)
-            repeats |= seen[cell >> 6] & bit
-            seen[cell >> 6] |= bit
+        for e in range(n):
+            cursor[(rows[e] >> shift) + 2] += 1
+        for band in range(n_bands):
+            cursor[band + 2] += cursor[band + 1]
+        for e in range(n):
+            band = rows[e] >> shift
+            cells[cursor[band + 1]] = <uint32_t>((rows[e] - (band << shift)) * n_cols + cols[e])
+            cursor[band + 1] += 1
+        for band in range(n_bands):
+            for e in range(cursor[band], cursor[band + 1]):
+                repeats |= flip(&bits[0], cells[e])
+            for e in range(cursor[band], cursor[band + 1]):
+                bits[cells[e] >> 6] = 0
     return repeats != 0
 
 

@@ -6,29 +6,12 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Codes, Floats, Offsets
+from discretemc._arrays import Codes, Floats
 from discretemc._kernels import indexing
 from discretemc._params import check_choice
 
 Duplicates = Literal["error", "first", "last", "mean", "sum"]
 POLICIES = get_args(Duplicates)
-
-_MOST_BITS = 2**29  # past this a bitmap misses the cache so often that sorting is faster
-
-
-def _keys(rows: Codes, cols: Codes, n_cols: int) -> Offsets:
-    keys = rows.astype(np.int64)
-    keys *= n_cols
-    keys += cols
-    return keys
-
-
-def _any_repeat(rows: Codes, cols: Codes, shape: tuple[int, int]) -> bool:
-    if shape[0] * shape[1] <= min(_MOST_BITS, 256 * len(rows)):
-        return indexing.has_repeated_cell(rows, cols, *shape)
-    keys = _keys(rows, cols, shape[1])
-    keys.sort()
-    return bool((keys[1:] == keys[:-1]).any())
 
 
 def resolve_repeats(
@@ -41,9 +24,9 @@ def resolve_repeats(
 ) -> tuple[Codes, Codes, Floats]:
     """The entries with each cell once, at the position where it first occurs."""
     check_choice("duplicates", policy, POLICIES)
-    if not _any_repeat(rows, cols, shape):
+    if not indexing.has_repeated_cell(rows, cols, *shape):
         return rows, cols, values
-    keys = pd.Index(_keys(rows, cols, shape[1]))
+    keys = pd.Index(rows.astype(np.int64) * shape[1] + cols)
     is_repeat = keys.duplicated()
     if policy == "error":
         second = int(is_repeat.argmax())

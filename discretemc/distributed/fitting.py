@@ -30,7 +30,7 @@ def fit(
     ----------
     method : str or completer
         ``"odmc"``, ``"ordinal"``, ``"rlmc"`` or an instance, which is copied and not changed.
-        Its ``n_jobs`` is the number of threads on each worker; by default, the worker's own.
+        Its ``n_jobs`` is for this process; each worker uses its own number of threads.
     data : Dask DataFrame or path
         One entry a line. A path is a Parquet file or folder that every worker can read.
     row, col, value, levels, duplicates
@@ -58,15 +58,11 @@ def fit(
             raise ValueError(f"there is no column {name!r}, only {data.columns.tolist()}")
     client = client or get_client()
     client.wait_for_workers(1, timeout=60)
-    threads = client.nthreads()
+    workers = sorted(client.nthreads())
 
     # Factors go to the workers inside tasks, on purpose: scattered data dies with its worker.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-        entries = ClusterEntries(
-            client, sorted(threads), data[[row, col, value]], levels, duplicates
-        )
+        entries = ClusterEntries(client, workers, data[[row, col, value]], levels, duplicates)
         with model.drafting(entries.outline) as draft:
-            draft.n_jobs = model.n_jobs or min(threads.values())
             draft.fit_entries(entries)
-            draft.n_jobs = model.n_jobs
     return model

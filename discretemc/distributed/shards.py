@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from distributed import Client, Future
+from distributed import Client, Future, get_worker
 
-from discretemc._runtime import single_threaded_blas
+from discretemc._runtime import WORKER_THREADS, single_threaded_blas
 
 
 class Held:
@@ -27,8 +27,12 @@ class Call:
         self.function, self.arguments = function, arguments
 
     def __call__(self, *first: Any) -> Any:
-        with single_threaded_blas():
-            return self.function(*first, *self.arguments)
+        before = WORKER_THREADS.set(get_worker().state.nthreads)
+        try:
+            with single_threaded_blas():
+                return self.function(*first, *self.arguments)
+        finally:
+            WORKER_THREADS.reset(before)
 
 
 def submit(client: Client, worker: str | None, task: Callable[..., Any], *inputs: Any) -> Future:

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from discretemc._arrays import Codes, Floats, Offsets, Singles
 from discretemc._kernels import gibbs
+from discretemc._runtime import thread_count
 from discretemc.completers.ordinal.links import Links
 from discretemc.shards import Axis, Shard, Shards
 
@@ -76,35 +77,30 @@ def _pieces(shards: Shards[Lines], *arrays: Singles) -> list[tuple[Singles, ...]
     return [tuple(array[span] for array in arrays) for span in shards.spans]
 
 
-def _draw(lines: Lines, own: tuple[Singles, ...], *shared: Any) -> tuple[Singles, Singles]:
-    factors, prior_means, precision = own
-    return gibbs.draw_lines(lines, factors, prior_means, precision, *shared)
+def _run(lines: Lines, own: tuple[Singles, ...], kernel: str, *shared: Any) -> Any:
+    """A kernel's last argument is its threads, and a worker has its own number of them."""
+    return getattr(gibbs, kernel)(lines, *own, *shared[:-1], thread_count(shared[-1]))
 
 
 def draw_lines(
     shards: Shards[Lines], factors: Singles, prior_means: Singles, precision: Singles, *shared: Any
 ) -> tuple[Singles, Singles]:
     """``gibbs.draw_lines`` over all shards."""
-    parts = shards.map(_draw, *shared, each=_pieces(shards, factors, prior_means, precision))
+    parts = shards.map(
+        _run, "draw_lines", *shared, each=_pieces(shards, factors, prior_means, precision)
+    )
     return _joined([part[0] for part in parts]), _joined([part[1] for part in parts])
-
-
-def _derivatives(lines: Lines, own: tuple[Singles, ...], *shared: Any) -> Floats:
-    factors, precision = own
-    return gibbs.cut_derivatives(lines, factors, precision, *shared)
 
 
 def cut_derivatives(
     shards: Shards[Lines], factors: Singles, precision: Singles, *shared: Any
 ) -> Floats:
     """``gibbs.cut_derivatives`` over all shards."""
-    return np.sum(shards.map(_derivatives, *shared, each=_pieces(shards, factors, precision)), 0)
-
-
-def _sums(lines: Lines, values: Singles, n_threads: int) -> Singles:
-    return gibbs.sum_partners(lines, values, n_threads)
+    return np.sum(
+        shards.map(_run, "cut_derivatives", *shared, each=_pieces(shards, factors, precision)), 0
+    )
 
 
 def sum_partners(shards: Shards[Lines], values: Singles, n_threads: int) -> Singles:
     """``gibbs.sum_partners`` over all shards."""
-    return _joined(shards.map(_sums, values, n_threads))
+    return _joined(shards.map(_run, "sum_partners", values, n_threads, each=_pieces(shards)))
