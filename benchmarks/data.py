@@ -34,7 +34,7 @@ class Data:
 
     quick: bool
 
-    def real(self, name: str) -> Split:
+    def real(self, name: str, column: str = "split") -> Split:
         """``NAME.csv.gz`` in the folder DISCRETEMC_DATA: columns row, col, value and split."""
         if self.quick:
             planted = dmc.datasets.make_ratings(120, 12, density=0.8, random_state=0)
@@ -44,7 +44,7 @@ class Data:
         frame = pd.read_csv(Path(folder, f"{name}.csv.gz"))
         if name == "powerof10":
             frame["value"] = np.log(frame["value"])
-        return Split(name, frame[frame["split"] == "train"], frame[frame["split"] == "test"])
+        return Split(name, frame[frame[column] == "train"], frame[frame[column] == "test"])
 
     def tall(self, rank: int) -> Split:
         """The RLMC paper's table of rank 2 or 3, with 10% noise. The test is its clean gaps."""

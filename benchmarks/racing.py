@@ -15,7 +15,7 @@ from discretemc.evaluation import score
 from discretemc.registry import resolve
 
 ERRORS = ("rmse", "discrete_rmse")
-ENOUGH_SECONDS = 15.0  # a contender that has run this long in all is not repeated
+ENOUGH_SECONDS = 5.0  # a contender that has run this long in all is not repeated
 
 
 @dataclass(frozen=True)

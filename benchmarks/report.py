@@ -76,8 +76,10 @@ def _panel(axes: Axes, races: pd.DataFrame) -> None:
         points = races.groupby(side)[[f"{side}_seconds", f"{side}_rmse"]].min()
         axes.scatter(*points.to_numpy().T, color=colour, marker=marker, label=legend)
         for label, point in points.iterrows():
-            text = label if side == "ours" else label.split()[0]  # a peer has but one setting
-            axes.annotate(text, point, (6, 0), textcoords="offset points", va="center", size=9)
+            name, *settings = label.split()
+            text = f"{name}, short" if side == "ours" and settings else name
+            shift = (6, -7) if side == "ours" else (6, 1)  # so that close pairs do not collide
+            axes.annotate(text, point, shift, textcoords="offset points", size=9)
     axes.set(xscale="log", xlabel="seconds to fit, one thread", ylabel="test RMSE")
     axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
     axes.xaxis.set_minor_formatter(NullFormatter())

@@ -42,12 +42,12 @@ def test_a_race_takes_turns_keeps_the_best_and_marks_a_miss():
     from benchmarks.racing import Contender, Race
     from benchmarks.report import table
 
-    seconds = iter([9.0, 20.0, 8.0])  # ours, the rival, ours again: both have then run enough
+    seconds = iter([4.0, 6.0, 2.4])  # ours, the rival, ours again: both have then run enough
     own = Contender("ours", seconds.__next__, lambda: {"rmse": 0.5})
     rival = Contender("theirs", seconds.__next__, lambda: {"rmse": 0.75})
     result = Race("fit", "toy", own, rival, target=3).run(repeats=5)
     line = table(pd.DataFrame([result]).assign(conditions="a test")).splitlines()[2]
-    assert "| 8 / 20 | **2.50** | 3 (missed) | 0.5000 / 0.7500 |" in line
+    assert "| 2.4 / 6 | **2.50** | 3 (missed) | 0.5000 / 0.7500 |" in line
 
 
 def test_the_numpy_rival_does_the_job_of_recommend():

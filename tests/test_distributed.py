@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from distributed.comm.tcp import TCP
 
 import discretemc as dmc
-from discretemc.completers.odmc.factors import padded
 from discretemc.datasets import make_low_rank, make_ratings
 from discretemc.distributed.shards import ClusterShards
 
@@ -108,24 +108,28 @@ def test_labels_repeats_and_bad_values_are_treated_as_on_one_machine(client):
         fit(frame, "softimpute")
 
 
-def test_odmc_moves_the_bytes_that_the_docs_state(client, monkeypatch):
-    from distributed.comm.tcp import TCP
-
+@pytest.mark.parametrize("name", ["odmc", "ordinal"])
+def test_a_pass_moves_the_bytes_that_the_docs_state(client, name, monkeypatch):
     moved, write = [], TCP.write
 
     async def counting_write(self, *arguments, **options):
         moved.append(await write(self, *arguments, **options))
         return moved[-1]
 
-    def traffic(n_epochs):
+    def traffic(n_passes):
         moved.clear()
-        dmc.distributed.fit(dmc.ODMC(32, n_epochs=n_epochs, progress=False), frame)
+        length = {"n_epochs" if name == "odmc" else "n_sweeps": n_passes}
+        dmc.distributed.fit(dmc.create(name, rank=30, progress=False, **length), frame)
         return sum(moved)
 
-    frame = dd.from_pandas(shuffled(make_ratings(300, 4000, random_state=0).train), 2).persist()
-    client.wait_for_workers(2)
+    (n, m), w, workers = (300, 4000), 32, 2
+    frame = dd.from_pandas(shuffled(make_ratings(n, m, random_state=0).train), 2).persist()
+    client.wait_for_workers(workers)
     traffic(1)  # so that the frame is on the workers before counting
     monkeypatch.setattr(TCP, "write", counting_write)
-    per_epoch = (traffic(7) - traffic(2)) / 5
+    out = back = workers * m * (4 * w + 16)
+    if name == "ordinal":
+        back = (n + m) * (4 * w + 4)
+        out = (n + m) * (8 * w + 4) + workers * back + (n + workers * m) * (4 * w + 4) / 4
     # This process holds the client and the scheduler, so it writes three of the four legs.
-    assert per_epoch == pytest.approx(3 * 2 * 4000 * (4 * padded(32) + 16), rel=0.1)
+    assert (traffic(14) - traffic(6)) / 8 == pytest.approx(2 * out + back, rel=0.1)
