@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PY := $(BIN)/python
+export PATH := $(BIN):$(PATH)
 PIP := $(PY) -m pip install --quiet
 KERNELS := $(wildcard $(addprefix discretemc/_kernels/*.,pyx pxd pxi h))
 PLUGINS := $(dir $(wildcard plugins/*/pyproject.toml))
