@@ -22,4 +22,5 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, "__version__"])
+    # help() fetches all that is listed, and some subpackages need extras that may be absent.
+    return sorted([*__all__, "datasets", "evaluation", "testing", "__version__"])

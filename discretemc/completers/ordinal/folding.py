@@ -29,7 +29,7 @@ def _entries_of(
     is_wanted[codes] = True
     shard = Shard(observations.take(is_wanted[own]), slice(0, len(is_wanted)))
     lines = group_entries(shard, axis, posterior.links)
-    offsets = lines.offsets[np.append(codes, len(is_wanted))]
+    offsets = lines.offsets[np.append(codes, [len(is_wanted)])]
     content = lines.others[:-8].astype(np.uint64) << np.uint64(32) | lines.segments[:-8].view("u4")
     if len(lines.fractions):
         content = pd.util.hash_array(content) ^ np.nan_to_num(lines.fractions).view("u4")
