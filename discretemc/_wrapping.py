@@ -22,11 +22,16 @@ def parameters_of(cls: Any) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(cls).parameters
 
 
+def _is_completer(value: Any) -> bool:
+    # Checking a protocol is slow, and most values are plain parameters.
+    return hasattr(value, "fit") and not isinstance(value, type) and isinstance(value, Completer)
+
+
 def fresh_copy(completer: Completer, **settings: Any) -> Any:
     """A copy to fit. It and any completer in it take each setting left at its default."""
     from sklearn.base import clone
 
-    if isinstance(completer, type) or not isinstance(completer, Completer):
+    if not _is_completer(completer):
         raise TypeError(
             "a completer is an object with fit and predict, such as "
             f'dmc.create("softimpute"), not {completer!r}'
@@ -43,7 +48,7 @@ def _fill_defaults(completer: Any, settings: dict[str, Any]) -> None:
         value = getattr(completer, name)
         if name in settings and value is parameter.default:
             setattr(completer, name, settings[name])
-        elif isinstance(value, Completer) and not isinstance(value, type):
+        elif _is_completer(value):
             _fill_defaults(value, settings)
 
 
