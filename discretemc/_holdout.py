@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from discretemc._arrays import Bools, Integers
+from discretemc._arrays import Integers
 from discretemc._runtime import RandomState, seed_from
 from discretemc.data.observations import Observations
 
@@ -18,26 +18,6 @@ def _sparing_last_entries(observations: Observations, chosen: Integers) -> Integ
     return chosen
 
 
-def held_out_mask(
-    observations: Observations,
-    random_state: RandomState,
-    *,
-    share: float = 0.1,
-    at_most: int = 100_000,
-) -> Bools:
-    """Which entries to hold out: a random ``share`` of them, and no more than ``at_most``.
-
-    No row or column loses its last entry, so the rest can place every held-out cell. That may
-    leave fewer than were asked for and, on tiny data, none.
-    """
-    n_entries = len(observations)
-    n_wanted = min(int(np.ceil(share * n_entries)), at_most)
-    chosen = np.random.default_rng(seed_from(random_state)).choice(n_entries, n_wanted, False)
-    is_held = np.zeros(n_entries, bool)
-    is_held[_sparing_last_entries(observations, chosen)] = True
-    return is_held
-
-
 def hold_out(
     observations: Observations,
     random_state: RandomState,
@@ -45,11 +25,17 @@ def hold_out(
     share: float = 0.1,
     at_most: int = 100_000,
 ) -> tuple[Observations, Observations]:
-    """``kept, held`` by ``held_out_mask``, with the labels, codes and scales of the whole.
+    """``kept, held``: a random ``share`` of the entries is held out, and no more than ``at_most``.
 
-    ``held`` may be empty; ``kept`` is not, unless the whole is.
+    No row or column loses its last entry, so the rest can place every held-out cell. That may
+    leave fewer than were asked for and, on tiny data, none. Both keep the labels, codes and
+    scales of the whole.
     """
-    is_held = held_out_mask(observations, random_state, share=share, at_most=at_most)
+    n_entries = len(observations)
+    n_wanted = min(int(np.ceil(share * n_entries)), at_most)
+    chosen = np.random.default_rng(seed_from(random_state)).choice(n_entries, n_wanted, False)
+    is_held = np.zeros(n_entries, bool)
+    is_held[_sparing_last_entries(observations, chosen)] = True
     return observations.take(~is_held), observations.take(is_held)
 
 
@@ -63,7 +49,7 @@ def held_out_folds(
     """Disjoint sets of entries to hold out in turn, for those who need more than one can give.
 
     They are ``n_folds`` random folds, or as few as hold ``at_most`` entries. As in
-    ``held_out_mask``, none takes the last entry of a row or column. None is empty.
+    ``hold_out``, none takes the last entry of a row or column. None is empty.
     """
     n_entries, rng = len(observations), np.random.default_rng(seed_from(random_state))
     chosen = rng.choice(n_entries, min(n_entries, at_most), False)

@@ -119,7 +119,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _observe(self, frame: pd.DataFrame) -> Observations:
         """The entries of new rows, held to the levels that were declared but not to the rest."""
-        scales = [self.scales_[scale] for scale in range(len(self.scales_))]
+        scales = list(self.scales_)
         of_column = self.scales_.of_column.tolist()
         cells, _ = read_cells(frame.iloc[:, self.filled_features_], [scales[s] for s in of_column])
         numbers = pd.DataFrame(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from discretemc._arrays import Bools, Floats, Offsets, Singles
+from discretemc._arrays import Bools, Offsets, Singles
 from discretemc._kernels import indexing, sgd
 from discretemc.completers.odmc.blocks import Blocks, Grid
 from discretemc.completers.odmc.factors import KEEP, Factors, Traits
@@ -139,9 +139,9 @@ def fold_in(
     rows.vectors[:, : settings.rank] = sides[0].vectors[-1]
     rows.biases[:] = sides[0].biases[-1]
     # A step shorter than this cannot overshoot on any column, so no row diverges.
-    safe: Floats = 1 / (np.square(cols.vectors).sum(axis=1).max() + 1e-9)
+    safe = float(1 / (np.square(cols.vectors).sum(axis=1).max() + 1e-9))
     steps = _steps(settings, state, _NEW_ROW_EPOCHS, 1.0)
-    steps = [replace(step, largest=min(step.largest, float(safe))) for step in steps]
+    steps = [replace(step, largest=min(step.largest, safe)) for step in steps]
     table = intervals.table(state.fractions, settings.margin_at(state.noise))
     at_once = 2 ** (32 - (n_cols - 1).bit_length())
     for start in range(0, n_rows, at_once):
