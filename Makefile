@@ -33,8 +33,8 @@ lint: install-dev
 	$(BIN)/cython-lint discretemc/_kernels
 	$(BIN)/mypy
 
-docs: install
-	$(PY) docs/write_api.py
+docs: install-dev
+	$(BIN)/mkdocs build --strict --quiet
 
 install: $(VENV)/.test
 install-dev: $(VENV)/.dev
@@ -53,12 +53,12 @@ EXTRAS = $(PY) -c "import sys, tomllib; \
 	print(*(need for name in sys.argv[1:] for need in extras[name]), sep='\n')"
 
 $(VENV)/.test: $(VENV)/.library $(addsuffix pyproject.toml,$(PLUGINS))
-	$(EXTRAS) plot dask test > $@.txt
+	$(EXTRAS) plot dask excel parquet stats-files test > $@.txt
 	$(PIP) --requirement $@.txt $(addprefix --editable ,$(PLUGINS))
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.test
-	$(EXTRAS) dev > $@.txt
+	$(EXTRAS) dev docs > $@.txt
 	$(PIP) --requirement $@.txt
 	@touch $@
 

@@ -10,10 +10,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from discretemc import __version__, _archive
-from discretemc._runtime import seed_from
+from discretemc import __version__
+from discretemc._utils.runtime import seed_from
+from discretemc.core import archive
+from discretemc.core.shards import Entries, Shard
 from discretemc.data.observations import Observations
-from discretemc.shards import Entries, Shard
 
 SECONDS_BETWEEN_SAVES = 60.0
 
@@ -34,9 +35,9 @@ def _sum_of_hashes(shard: Shard) -> int:
 
 def _data_fingerprint(data: Entries | Observations, extra: Any) -> str:
     if isinstance(data, Observations):
-        return _archive.fingerprint([data, extra])
+        return archive.fingerprint([data, extra])
     total = sum(data.split("row").map(_sum_of_hashes)) % 2**64
-    return _archive.fingerprint([data.outline.take(slice(0)), total, extra])
+    return archive.fingerprint([data.outline.take(slice(0)), total, extra])
 
 
 def _identity(model: Any, data: Entries | Observations, extra: Any) -> dict[str, str]:
@@ -49,7 +50,7 @@ def _identity(model: Any, data: Entries | Observations, extra: Any) -> dict[str,
         "discretemc version": __version__,
         "data": _data_fingerprint(data, extra),
     } | {
-        name: _archive.fingerprint(value.item() if isinstance(value, np.generic) else value)
+        name: archive.fingerprint(value.item() if isinstance(value, np.generic) else value)
         for name, value in params.items()
         if name not in _FREE_PARAMETERS
     }
@@ -91,14 +92,14 @@ class Checkpoint:
         self._path: Path | None = None
         self._owns_file = False
         if model.checkpoint is not None:
-            self._path = _archive.check_destination(model.checkpoint)
+            self._path = archive.check_destination(model.checkpoint)
             self._identity = _identity(model, data, extra)
             if self._path.exists():
                 self._resume(self._path)
         self._last_saved = time.monotonic()
 
     def _resume(self, path: Path) -> None:
-        saved = _archive.read(path, "checkpoint")
+        saved = archive.read(path, "checkpoint")
         differing = [k for k, own in self._identity.items() if saved["identity"].get(k) != own]
         if differing:
             raise ValueError(
@@ -114,7 +115,7 @@ class Checkpoint:
         if not self._owns_file and self._path.exists():
             raise FileExistsError(f"another fit is writing the checkpoint {self._path}")
         saved = {"identity": self._identity, "seed": self.seed, "state": get_state()}
-        _archive.write(self._path, "checkpoint", saved)
+        archive.write(self._path, "checkpoint", saved)
         self._owns_file, self._last_saved = True, time.monotonic()
 
     def __enter__(self) -> Self:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Floats, Integers
-from discretemc._params import check_choice, check_integer
+from discretemc._utils.arrays import Floats, Integers
+from discretemc._utils.params import check_choice, check_integer
+from discretemc.core.protocol import continuous_estimates
 from discretemc.data.labels import UNKNOWN, Labels, as_ids, plain
 from discretemc.data.observations import Observations, as_observations
-from discretemc.protocol import continuous_estimates
 
 try:
     import matplotlib.pyplot as plt

@@ -9,9 +9,9 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from discretemc._params import check_choice
-from discretemc._wrapping import fresh_copy, parameters_of
-from discretemc.protocol import Completer, capabilities
+from discretemc._utils.params import check_choice
+from discretemc.core.protocol import Completer, capabilities
+from discretemc.core.wrapping import fresh_copy, parameters_of
 
 GROUPS = {"completer": "discretemc.completers", "threshold": "discretemc.thresholds"}
 _KINDS = {group: kind for kind, group in GROUPS.items()}

@@ -14,8 +14,8 @@ import pytest
 from scipy import sparse
 
 import discretemc as dmc
-from discretemc import _archive
-from discretemc._archive import ArchiveError, fingerprint
+from discretemc.core import archive as _archive
+from discretemc.core.archive import ArchiveError, fingerprint
 
 SCALARS = [
     *(None, True, 2**70, -(2**63), 0.1, -0.0, float("inf"), float("nan"), "é\0\ud800", b"\0\xff"),

@@ -7,7 +7,7 @@ import pytest
 import discretemc as dmc
 from discretemc import checkpoint as checkpoints
 from discretemc.checkpoint import Checkpoint
-from discretemc.shards import LocalEntries, Shard
+from discretemc.core.shards import LocalEntries, Shard
 
 DATA = dmc.Observations([0, 0, 1, 2], ["a", "b", "a", "b"], [1, 2, 3, 2])
 

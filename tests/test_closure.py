@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import discretemc as dmc
-from discretemc import _kernels, closure
+from discretemc import _kernels
+from discretemc.completers import closure
 
 
 def table_of(mask):

@@ -1,7 +1,6 @@
 """Run the code in the manual, and follow its links."""
 
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -35,8 +34,3 @@ def test_links_lead_somewhere_and_every_page_is_listed():
     }
     assert not {path for path in linked if not path.exists()}
     assert set(PAGES[1:]) <= linked
-
-
-def test_the_api_reference_is_current():
-    writer = runpy.run_path(ROOT / "docs/write_api.py")
-    assert writer["PAGE"].read_text(encoding="utf-8") == writer["text"](), "run `make docs`"

@@ -7,12 +7,12 @@ import discretemc
 
 PACKAGE = Path(discretemc.__file__).parent
 LAYERS = [
-    "_kernels _runtime _params _arrays _records __init__ __version__",
-    "data",
-    "protocol base recommending shards checkpoint _holdout _wrapping _archive _codecs",
-    "completers thresholds closure",
+    "_kernels _utils __init__ __version__",
+    "data tables",
+    "core checkpoint ranking",
+    "completers thresholds",
     "registry",
-    "filling imputer evaluation persistence _gaps _writeback _folding",
+    "filling evaluation persistence",
     "cli plotting testing distributed datasets __main__",
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer.split()}

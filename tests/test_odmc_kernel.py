@@ -8,7 +8,7 @@ from discretemc import _kernels
 from discretemc.completers.odmc.blocks import Blocks, Grid
 from discretemc.completers.odmc.factors import BIAS_STEP, KEEP, STEP, Factors
 from discretemc.completers.odmc.intervals import Intervals
-from discretemc.shards import balanced_cuts
+from discretemc.core.shards import balanced_cuts
 
 MU, GAMMA, ETA = 0.02, 0.1, 0.7
 D = np.array([0.4, 0.3, 0.7, 0.5, 0.6, 0.45])  # d[t] lies between the levels t and t + 1

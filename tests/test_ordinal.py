@@ -9,8 +9,8 @@ import pytest
 
 import discretemc as dmc
 from discretemc.completers.ordinal.chain import Sampler
+from discretemc.core.shards import LocalEntries, Shard, balanced_cuts
 from discretemc.datasets import make_counts, make_low_rank, make_ratings, make_survey
-from discretemc.shards import LocalEntries, Shard, balanced_cuts
 
 
 def ordinal(**params):

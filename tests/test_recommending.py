@@ -7,9 +7,10 @@ from sklearn.exceptions import NotFittedError
 from toys import RefilledSVD
 
 import discretemc as dmc
-from discretemc import _kernels, recommending
+from discretemc import _kernels
+from discretemc.core.protocol import continuous_estimates
 from discretemc.datasets import make_ratings, make_survey
-from discretemc.protocol import continuous_estimates
+from discretemc.ranking import recommending
 from discretemc.registry import resolve
 
 TABLE = pd.DataFrame(make_ratings(50, 150, random_state=0).train.to_array())

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import discretemc as dmc
 from discretemc import _kernels
 from discretemc.completers.rlmc import columns, lines, sources
+from discretemc.core.shards import Shard
 from discretemc.datasets.planted import make_low_rank
-from discretemc.shards import Shard
 
 
 def tall(shape=(300, 8), rank=2, seen=0.6, noise=0.0, seed=0):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.exceptions import NotFittedError
 
 import discretemc as dmc
-from discretemc._holdout import held_out_folds, hold_out
+from discretemc.data.holdout import held_out_folds, hold_out
 from discretemc.datasets import make_counts, make_ratings, make_survey
 from discretemc.thresholds import ThresholdStrategy
 from discretemc.thresholds.exact import exact_boundaries

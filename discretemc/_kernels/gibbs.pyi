@@ -1,6 +1,6 @@
 from typing import Any
 
-from discretemc._arrays import Floats, Singles
+from discretemc._utils.arrays import Floats, Singles
 
 MOST_WIDTH: int
 

@@ -8,7 +8,7 @@ of 8 wide.
 
 import numpy as np
 
-from discretemc._arrays import aligned_zeros
+from discretemc._utils.arrays import aligned_zeros
 
 from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt

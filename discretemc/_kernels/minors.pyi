@@ -1,6 +1,6 @@
 from typing import Any
 
-from discretemc._arrays import Floats, Offsets
+from discretemc._utils.arrays import Floats, Offsets
 
 def from_table(
     table: Floats, places: Offsets, border: bool, queries: Any, cells: Any, n_threads: int

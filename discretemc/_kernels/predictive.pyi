@@ -1,4 +1,4 @@
-from discretemc._arrays import Codes, Floats, Offsets, Singles
+from discretemc._utils.arrays import Codes, Floats, Offsets, Singles
 
 def score_variances(
     left: Singles, right: Singles, rows: Codes, cols: Codes, n_threads: int = 1

@@ -1,3 +1,3 @@
-from discretemc._arrays import Codes, Floats, Reals
+from discretemc._utils.arrays import Codes, Floats, Reals
 
 def sample(left: Reals, right: Reals, rows: Codes, cols: Codes, n_threads: int = 1) -> Floats: ...

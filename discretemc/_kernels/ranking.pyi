@@ -1,4 +1,4 @@
-from discretemc._arrays import Codes, Offsets, Singles
+from discretemc._utils.arrays import Codes, Offsets, Singles
 
 def top(
     left: Singles,

@@ -1,4 +1,4 @@
-from discretemc._arrays import Codes, Floats, Offsets
+from discretemc._utils.arrays import Codes, Floats, Offsets
 
 def column_totals(cols: Codes, values: Floats, center: Floats, size: Floats) -> Floats: ...
 def look_up(

@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from discretemc._arrays import Codes, Floats, Offsets, Singles, Words
+from discretemc._utils.arrays import Codes, Floats, Offsets, Singles, Words
 
 PADDING: int
 MISS_UNIT: float

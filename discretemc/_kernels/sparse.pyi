@@ -1,4 +1,4 @@
-from discretemc._arrays import Codes, Floats, Offsets, Singles
+from discretemc._utils.arrays import Codes, Floats, Offsets, Singles
 
 def multiply(
     offsets: Offsets, others: Codes, values: Singles, dense: Singles, n_threads: int = 1

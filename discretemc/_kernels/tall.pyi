@@ -1,4 +1,4 @@
-from discretemc._arrays import Floats, Singles
+from discretemc._utils.arrays import Floats, Singles
 
 def times(tall: Singles, small: Singles, n_threads: int = 1) -> Singles: ...
 def cross(

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from discretemc._arrays import Bools, Codes, Offsets
+from discretemc._utils.arrays import Bools, Codes, Offsets
 
 Residues = NDArray[np.uint64]
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Codes, Floats
-from discretemc._runtime import with_progress
+from discretemc._utils.arrays import Codes, Floats
+from discretemc._utils.runtime import with_progress
 from discretemc.cli.layouts import Axis, Long, Wide
 from discretemc.cli.messages import counted, quoted, say
 from discretemc.cli.spelling import Texts
 from discretemc.cli.writing import Fills, Writer, write_sheet
+from discretemc.core.protocol import Completer
 from discretemc.data.observations import Observations
 from discretemc.filling import complete
-from discretemc.protocol import Completer
 
 MOST_GAPS_UNASKED = 10_000_000
 MOST_GAPS = 500_000_000

@@ -9,12 +9,12 @@ import pandas as pd
 
 import discretemc as dmc
 from discretemc import registry
-from discretemc._wrapping import parameters_of
 from discretemc.cli import answers
 from discretemc.cli.arguments import COMPARED_METHODS, DEFAULT_METHOD
 from discretemc.cli.layouts import Long, Wide, read_file, read_pairs
 from discretemc.cli.messages import counted, say
 from discretemc.cli.writing import check_output, write_sheet, writing
+from discretemc.core.wrapping import parameters_of
 
 _OF_ANY_SCALE = {"accuracy": "accuracy", "log_loss": "log loss", "fit_seconds": "seconds"}
 _OF_ONE_SCALE = {"rmse": "RMSE", "mae": "MAE", "discrete_rmse": "level RMSE"} | _OF_ANY_SCALE

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Codes, Integers
+from discretemc._utils.arrays import Codes, Integers
 from discretemc.cli.messages import counted, listed, quoted
 from discretemc.cli.sheet import Sheet, read_sheet
 from discretemc.cli.source import SEPARATORS, load, locate_table

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Bools, Codes, Floats, Integers
-from discretemc._runtime import thread_count
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers
+from discretemc._utils.runtime import thread_count
 from discretemc.cli.messages import counted, listed, quoted
 from discretemc.cli.source import Record, Source, span
 from discretemc.cli.spelling import GAPS, Texts, as_word, is_gap, shown_mark

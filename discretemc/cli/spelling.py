@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from discretemc._arrays import Floats
+from discretemc._utils.arrays import Floats
 
 Texts = NDArray[np.object_]
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Bools, Codes, Floats, Integers
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers
 from discretemc.cli.messages import listed, quoted
 from discretemc.cli.sheet import Sheet
 from discretemc.cli.spelling import GAPS, Notation, Texts, as_word, marks_of, shown_mark

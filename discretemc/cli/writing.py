@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from discretemc._archive import check_destination, replacing
-from discretemc._arrays import Codes, Floats, Integers
+from discretemc._utils.arrays import Codes, Floats, Integers
 from discretemc.cli.sheet import Sheet
 from discretemc.cli.source import BYTE_ORDER_MARK, Source
 from discretemc.cli.spelling import Texts, is_formula
 from discretemc.cli.values import Values
+from discretemc.core.archive import check_destination, replacing
 
 Fills = dict[int, tuple[Integers, Floats]]
 """For each column of a sheet, the rows to fill and their values."""

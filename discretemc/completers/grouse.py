@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from discretemc import _kernels
-from discretemc._arrays import Codes, Floats
-from discretemc.base import OnlineCompleter
+from discretemc._utils.arrays import Codes, Floats
 from discretemc.completers.lowrank.algebra import gram, inner, orthonormal, padded
 from discretemc.completers.lowrank.model import FoldingModel, fit_rows
 from discretemc.completers.lowrank.problem import EXACT, Estimate, Problem, Step
 from discretemc.completers.lowrank.search import PenalizedModel
+from discretemc.core.base import OnlineCompleter
 from discretemc.data.observations import Observations
 
 _UPDATE_PASSES = 3

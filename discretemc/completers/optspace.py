@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from discretemc._arrays import Floats, Singles
+from discretemc._utils.arrays import Floats, Singles
 from discretemc.completers.lowrank.algebra import Lines, gram, inner, whitener
 from discretemc.completers.lowrank.model import FoldingModel
 from discretemc.completers.lowrank.problem import Estimate, Problem, Step

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from discretemc._arrays import Singles
+from discretemc._utils.arrays import Singles
 from discretemc.completers.lowrank.algebra import PartialSVD, orthonormal
 from discretemc.completers.lowrank.lagrangian import least_deviations, winsorized
 from discretemc.completers.lowrank.problem import Estimate, Problem, Step

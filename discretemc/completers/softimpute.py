@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from discretemc._arrays import Floats
+from discretemc._utils.arrays import Floats
 from discretemc.completers.lowrank.algebra import PartialSVD, gram, soft_threshold
 from discretemc.completers.lowrank.imputation import impute, spectral_norm
 from discretemc.completers.lowrank.model import FoldingModel

@@ -1,6 +1,6 @@
 """The two-factor model: a row effect plus a column effect."""
 
-from discretemc._params import check_integer, check_number
+from discretemc._utils.params import check_integer, check_number
 from discretemc.completers.lowrank.model import FoldingModel
 from discretemc.completers.lowrank.problem import Problem, mean_square
 from discretemc.data.observations import Observations

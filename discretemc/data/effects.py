@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._arrays import Codes, Floats, Offsets
+from discretemc._utils.arrays import Codes, Floats, Offsets
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from discretemc._arrays import Codes, Floats, frozen
+from discretemc._utils.arrays import Codes, Floats, frozen
 from discretemc.data.inference import infer_levels
 from discretemc.data.scales import Scale, Scales
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Bools, Codes, Floats, Integers
 from discretemc._kernels import indexing
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers
 from discretemc.data.scales import NO_LEVELS, Scale
 
 MOST_FRACTIONAL_LEVELS = 256

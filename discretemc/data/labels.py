@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from discretemc._arrays import Codes, Integers
 from discretemc._kernels import indexing
-from discretemc._records import record
+from discretemc._utils.arrays import Codes, Integers
+from discretemc._utils.records import record
 
 UNKNOWN = -1
 _FEW = 16

@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from discretemc._arrays import Codes, Floats, Offsets, frozen
 from discretemc._kernels import indexing
-from discretemc._params import check_choice
-from discretemc._records import record
-from discretemc._runtime import require_memory
+from discretemc._utils.arrays import Codes, Floats, Offsets, frozen
+from discretemc._utils.params import check_choice
+from discretemc._utils.records import record
+from discretemc._utils.runtime import require_memory
 from discretemc.data.growth import grow_scales
 from discretemc.data.inference import infer_levels
 from discretemc.data.labels import UNKNOWN, Labels, as_ids, plain

@@ -6,9 +6,9 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Codes, Floats
 from discretemc._kernels import indexing
-from discretemc._params import check_choice
+from discretemc._utils.arrays import Codes, Floats
+from discretemc._utils.params import check_choice
 
 Duplicates = Literal["error", "first", "last", "mean", "sum"]
 POLICIES = get_args(Duplicates)

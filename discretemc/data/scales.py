@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from discretemc._arrays import Bools, Codes, Floats, Offsets, frozen
 from discretemc._kernels import indexing
-from discretemc._records import record
+from discretemc._utils.arrays import Bools, Codes, Floats, Offsets, frozen
+from discretemc._utils.records import record
 
 NO_LEVELS = frozen(np.empty(0))
 

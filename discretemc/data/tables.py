@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Floats
+from discretemc._utils.arrays import Floats
 from discretemc.data.inference import infer_table_scales
 from discretemc.data.labels import plain
 from discretemc.data.scales import Scale, Scales

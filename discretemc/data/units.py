@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from discretemc._arrays import Codes, Floats, Offsets
 from discretemc._kernels import indexing
-from discretemc._records import record
+from discretemc._utils.arrays import Codes, Floats, Offsets
+from discretemc._utils.records import record
 from discretemc.data.observations import Observations
 from discretemc.data.scales import Scales
 

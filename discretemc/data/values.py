@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Codes, Floats
+from discretemc._utils.arrays import Codes, Floats
 from discretemc.data.labels import plain
 from discretemc.data.scales import Scale
 

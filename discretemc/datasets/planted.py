@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Codes, Floats
 from discretemc._kernels import products
-from discretemc._params import check_integer, check_number
-from discretemc._runtime import RandomState, require_memory, seed_from
+from discretemc._utils.arrays import Codes, Floats
+from discretemc._utils.params import check_integer, check_number
+from discretemc._utils.runtime import RandomState, require_memory, seed_from
 from discretemc.data.observations import Observations
 from discretemc.data.values import Levels
 

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from distributed import Client
 
-from discretemc._arrays import Codes, Floats, Offsets
 from discretemc._kernels import indexing
+from discretemc._utils.arrays import Codes, Floats, Offsets
+from discretemc.core.shards import Axis, Shard, balanced_cuts
 from discretemc.data.inference import distinct_values, levels_among
 from discretemc.data.labels import Labels
 from discretemc.data.observations import Observations
@@ -22,7 +23,6 @@ from discretemc.data.tables import name_cell
 from discretemc.data.units import Units
 from discretemc.data.values import Levels, declare, read_entries
 from discretemc.distributed.shards import Call, ClusterShards, Held, submit
-from discretemc.shards import Axis, Shard, balanced_cuts
 
 Triplets = tuple[Codes, Codes, Floats]
 Pair = tuple[Any, Any]

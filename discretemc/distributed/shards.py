@@ -7,7 +7,7 @@ from typing import Any
 
 from distributed import Client, Future, get_worker
 
-from discretemc._runtime import WORKER_THREADS, single_threaded_blas
+from discretemc._utils.runtime import WORKER_THREADS, single_threaded_blas
 
 
 class Held:

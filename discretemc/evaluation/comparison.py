@@ -6,12 +6,12 @@ from typing import Any
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from discretemc._runtime import RandomState, thread_count, with_progress
-from discretemc._wrapping import for_trial, portable_seed
+from discretemc._utils.runtime import RandomState, thread_count, with_progress
+from discretemc.core.protocol import Completer
+from discretemc.core.wrapping import for_trial, portable_seed
 from discretemc.evaluation.scoring import METRICS, TIMES, fit_and_score
 from discretemc.evaluation.search import Grid, GridSearch
 from discretemc.evaluation.splitting import CrossValidation, splits
-from discretemc.protocol import Completer
 from discretemc.registry import available, resolve
 
 Method = str | Completer

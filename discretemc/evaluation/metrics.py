@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import norm
 
-from discretemc._arrays import Floats
+from discretemc._utils.arrays import Floats
 
 LEAST_PROBABILITY = 1e-15
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Floats
-from discretemc._wrapping import checked_answers
+from discretemc._utils.arrays import Floats
+from discretemc.core.protocol import Completer, continuous_estimates
+from discretemc.core.wrapping import checked_answers
 from discretemc.data.observations import Observations, as_observations
 from discretemc.data.units import Units
 from discretemc.evaluation.metrics import accuracy, log_loss, mae, rmse
-from discretemc.protocol import Completer, continuous_estimates
 from discretemc.thresholds.grid import FRACTIONS
 
 _OF_LEVELS = {"discrete_rmse": rmse, "discrete_mae": mae, "accuracy": accuracy}

@@ -8,13 +8,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from discretemc._params import check_choice
-from discretemc._runtime import RandomState, with_progress
-from discretemc._wrapping import for_trial, portable_seed
+from discretemc._utils.params import check_choice
+from discretemc._utils.runtime import RandomState, with_progress
+from discretemc.core.protocol import OPTIONAL_METHODS, Completer
+from discretemc.core.wrapping import for_trial, portable_seed
 from discretemc.data.observations import as_observations
 from discretemc.evaluation.scoring import METRICS, fit_and_score
 from discretemc.evaluation.splitting import CrossValidation, splits
-from discretemc.protocol import OPTIONAL_METHODS, Completer
 from discretemc.registry import resolve
 
 Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Bools, Integers
-from discretemc._params import check_integer, check_number
-from discretemc._runtime import RandomState
-from discretemc._wrapping import portable_seed
+from discretemc._utils.arrays import Bools, Integers
+from discretemc._utils.params import check_integer, check_number
+from discretemc._utils.runtime import RandomState
+from discretemc.core.wrapping import portable_seed
 from discretemc.data.observations import Observations, as_observations
 
 Split = tuple[Observations, Observations]

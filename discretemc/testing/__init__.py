@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from discretemc.protocol import capabilities
+from discretemc.core.protocol import capabilities
 from discretemc.registry import resolve
 from discretemc.testing import optional, required
 

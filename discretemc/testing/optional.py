@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from discretemc.base import BaseCompleter
+from discretemc.core.base import BaseCompleter
+from discretemc.core.protocol import Completer, continuous_estimates
 from discretemc.data.observations import Observations
 from discretemc.persistence import load, save
-from discretemc.protocol import Completer, continuous_estimates
 from discretemc.registry import name_of
 from discretemc.testing.support import (
     LEVELS,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from discretemc.core.protocol import continuous_estimates
 from discretemc.data.observations import Observations
-from discretemc.protocol import continuous_estimates
 from discretemc.testing.support import (
     LEVELS,
     SHAPE,

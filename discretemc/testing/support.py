@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from discretemc._arrays import Floats
+from discretemc._utils.arrays import Floats
+from discretemc.core.protocol import continuous_estimates
 from discretemc.data.observations import Observations
 from discretemc.datasets.planted import make_ratings
-from discretemc.protocol import continuous_estimates
 from discretemc.registry import resolve
 
 SHAPE = 90, 24

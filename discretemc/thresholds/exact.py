@@ -4,7 +4,7 @@ from bisect import bisect_right
 
 import numpy as np
 
-from discretemc._arrays import Floats, Integers
+from discretemc._utils.arrays import Floats, Integers
 from discretemc.thresholds.losses import TIE, between
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from discretemc._arrays import Floats
+from discretemc._utils.arrays import Floats
 from discretemc.thresholds.losses import TIE, LossThresholds, between, losses
 
 FRACTIONS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)

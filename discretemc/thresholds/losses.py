@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from discretemc._arrays import Floats
-from discretemc._params import check_choice
-from discretemc._runtime import RandomState
+from discretemc._utils.arrays import Floats
+from discretemc._utils.params import check_choice
+from discretemc._utils.runtime import RandomState
+from discretemc.core.protocol import Completer
 from discretemc.data.observations import Observations
-from discretemc.protocol import Completer
 from discretemc.thresholds.strategy import ThresholdStrategy
 
 _POWERS = {"squared": 2, "absolute": 1, "zero_one": 0}

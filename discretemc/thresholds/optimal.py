@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from discretemc._arrays import Floats
-from discretemc._runtime import RandomState
-from discretemc.protocol import Completer
+from discretemc._utils.arrays import Floats
+from discretemc._utils.runtime import RandomState
+from discretemc.core.protocol import Completer
 from discretemc.thresholds.exact import exact_boundaries
 from discretemc.thresholds.grid import grid_boundaries
 from discretemc.thresholds.losses import TIE, LossThresholds, between, losses

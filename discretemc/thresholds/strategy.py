@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from discretemc._arrays import Bools, Codes, Floats, Reals
-from discretemc._holdout import held_out_folds
 from discretemc._kernels import indexing
-from discretemc._runtime import RandomState
-from discretemc._wrapping import checked_answers, for_trial, fresh_copy, portable_seed
-from discretemc.base import BaseCompleter, effects_of
+from discretemc._utils.arrays import Bools, Codes, Floats, Reals
+from discretemc._utils.runtime import RandomState
+from discretemc.core.base import BaseCompleter, effects_of
+from discretemc.core.protocol import Completer, continuous_estimates
+from discretemc.core.wrapping import checked_answers, for_trial, fresh_copy, portable_seed
+from discretemc.data.holdout import held_out_folds
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations
-from discretemc.protocol import Completer, continuous_estimates
 
 
 def _estimates(completer: Completer, rows: Any, cols: Any) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from discretemc import _kernels
-from discretemc._arrays import Codes, Floats, Offsets, Reals, Singles
+from discretemc._utils.arrays import Codes, Floats, Offsets, Reals, Singles
 from discretemc.data.observations import Observations
 
 LANES = 8

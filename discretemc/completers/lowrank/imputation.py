@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from discretemc._arrays import Floats, Singles
+from discretemc._utils.arrays import Floats, Singles
 from discretemc.completers.lowrank.algebra import PartialSVD, SparsePlusLowRank, inner, leading
 from discretemc.completers.lowrank.problem import EXACT, Estimate, Problem, Step
 

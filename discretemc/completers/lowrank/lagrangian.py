@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from discretemc._arrays import Floats, Singles
+from discretemc._utils.arrays import Floats, Singles
 from discretemc.completers.lowrank.algebra import PartialSVD, SparsePlusLowRank
 from discretemc.completers.lowrank.problem import Estimate, Problem, Step, typical_size
 

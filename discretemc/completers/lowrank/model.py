@@ -4,11 +4,11 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from discretemc import _kernels
-from discretemc._arrays import Codes, Floats, Reals, Singles
-from discretemc._runtime import thread_count
-from discretemc.base import BaseCompleter, FoldInCompleter
+from discretemc._utils.arrays import Codes, Floats, Reals, Singles
+from discretemc._utils.runtime import thread_count
 from discretemc.completers.lowrank.algebra import Pattern
 from discretemc.completers.lowrank.problem import Estimate, Problem
+from discretemc.core.base import BaseCompleter, FoldInCompleter
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
 

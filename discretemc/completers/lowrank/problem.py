@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from discretemc import _kernels
-from discretemc._arrays import Codes, Floats, Offsets, Singles
+from discretemc._utils.arrays import Codes, Floats, Offsets, Singles
 from discretemc.completers.lowrank.algebra import Pattern, inner, padded
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units

@@ -8,9 +8,9 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
-from discretemc._arrays import Singles
-from discretemc._params import check_integer, check_number
-from discretemc._runtime import (
+from discretemc._utils.arrays import Singles
+from discretemc._utils.params import check_integer, check_number
+from discretemc._utils.runtime import (
     RandomState,
     require_memory,
     seed_from,

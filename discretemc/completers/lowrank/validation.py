@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._holdout import hold_out
 from discretemc.completers.lowrank.problem import Estimate, Problem, typical_size
+from discretemc.data.holdout import hold_out
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._arrays import Offsets, Words
 from discretemc._kernels import sgd
+from discretemc._utils.arrays import Offsets, Words
 from discretemc.completers.odmc.intervals import Intervals
+from discretemc.core.shards import balanced_cuts
 from discretemc.data.observations import Observations
-from discretemc.shards import balanced_cuts
 
 _FEWEST_ENTRIES_A_BLOCK = 4096
 _MOST_STRIPS = 32

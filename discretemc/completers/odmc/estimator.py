@@ -6,11 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from discretemc._arrays import Codes, Floats, Reals, Singles
 from discretemc._kernels import products
-from discretemc._params import check_choice, check_integer, check_number
-from discretemc._runtime import RandomState, require_memory, thread_count
-from discretemc.base import OnlineCompleter
+from discretemc._utils.arrays import Codes, Floats, Reals, Singles
+from discretemc._utils.params import check_choice, check_integer, check_number
+from discretemc._utils.runtime import RandomState, require_memory, thread_count
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.odmc import online
 from discretemc.completers.odmc.factors import Prior, padded
@@ -18,9 +17,10 @@ from discretemc.completers.odmc.intervals import Intervals, to_values
 from discretemc.completers.odmc.side import Side
 from discretemc.completers.odmc.steps import Settings, default_learning_rate
 from discretemc.completers.odmc.training import Training
+from discretemc.core.base import OnlineCompleter
+from discretemc.core.shards import Entries, LocalEntries
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
-from discretemc.shards import Entries, LocalEntries
 
 _LARGE = 400_000
 _PAPER_LEARNING_RATE = 0.06

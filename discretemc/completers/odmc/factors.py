@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._arrays import Floats, Offsets, Singles, aligned_zeros
 from discretemc._kernels import sgd
-from discretemc._records import record
+from discretemc._utils.arrays import Floats, Offsets, Singles, aligned_zeros
+from discretemc._utils.records import record
 
 BIAS, STEP, KEEP, BIAS_STEP = range(4)
 LANES = 8

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._arrays import Codes, Floats, Offsets, Singles, Words
+from discretemc._utils.arrays import Codes, Floats, Offsets, Singles, Words
 from discretemc.data.scales import Scales
 from discretemc.data.units import Units
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from discretemc._arrays import Bools, Offsets, Singles
 from discretemc._kernels import indexing, sgd
+from discretemc._utils.arrays import Bools, Offsets, Singles
 from discretemc.completers.odmc.blocks import Blocks, Grid
 from discretemc.completers.odmc.factors import KEEP, Factors, Traits
 from discretemc.completers.odmc.intervals import Intervals

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._arrays import Codes, Offsets, Singles
-from discretemc._records import record
+from discretemc._utils.arrays import Codes, Offsets, Singles
+from discretemc._utils.records import record
 from discretemc.completers.odmc.factors import Factors, Prior, Traits
 from discretemc.completers.odmc.steps import Settings
 

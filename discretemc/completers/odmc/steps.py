@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._arrays import Offsets, Singles
-from discretemc._records import record
+from discretemc._utils.arrays import Offsets, Singles
+from discretemc._utils.records import record
 from discretemc.completers.odmc.factors import BIAS_STEP, KEEP, STEP, Factors, Prior, Traits
 
 _RATE_TIMES_EPOCHS = 0.85

@@ -6,16 +6,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from discretemc._arrays import Floats, Offsets, Singles
 from discretemc._kernels import sgd
-from discretemc._records import record
-from discretemc._runtime import thread_count, with_progress
+from discretemc._utils.arrays import Floats, Offsets, Singles
+from discretemc._utils.records import record
+from discretemc._utils.runtime import thread_count, with_progress
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.odmc.blocks import Blocks, Grid
 from discretemc.completers.odmc.factors import Factors, Prior, Traits, padded, refit_prior
 from discretemc.completers.odmc.intervals import Intervals
 from discretemc.completers.odmc.steps import PenaltyRule, Settings, Step, warm_up
-from discretemc.shards import Entries, Shard
+from discretemc.core.shards import Entries, Shard
 
 Result = TypeVar("Result")
 

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._arrays import Floats, Integers, Offsets, Reals, Singles
 from discretemc._kernels import tall
-from discretemc._records import record
+from discretemc._utils.arrays import Floats, Integers, Offsets, Reals, Singles
+from discretemc._utils.records import record
 from discretemc.completers.ordinal import lines, priors
 from discretemc.completers.ordinal.cuts import draw_cuts, has_free_cuts
 from discretemc.completers.ordinal.layout import Layout
 from discretemc.completers.ordinal.lines import Lines
 from discretemc.completers.ordinal.links import Links
-from discretemc.shards import Axis, Shards
+from discretemc.core.shards import Axis, Shards
 
 _MOST_PRECISION = {"row": 20.0, "column": 1e5}
 RELAXED = 1.5, 0.75**0.5  # Adler's overrelaxation: overshoot the conditional mean by half

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
-from discretemc._arrays import Floats
+from discretemc._utils.arrays import Floats
 from discretemc.completers.ordinal.links import Links
 
 _GAP_PRIOR = 1.0  # worth this many entries at the gap that the shares of the values suggest

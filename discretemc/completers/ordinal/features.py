@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Floats, Integers, Offsets, Singles
 from discretemc._kernels import tall
-from discretemc._records import record
+from discretemc._utils.arrays import Floats, Integers, Offsets, Singles
+from discretemc._utils.records import record
 from discretemc.completers.ordinal.lines import Lines, sum_partners
+from discretemc.core.shards import Shards
 from discretemc.data.labels import Labels, plain
 from discretemc.data.observations import Observations
-from discretemc.shards import Shards
 
 _MOST_PATTERNS = 64
 _LINES_PER_PATTERN = 12

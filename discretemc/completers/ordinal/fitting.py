@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Offsets
 from discretemc._kernels import tall
-from discretemc._runtime import require_memory, with_progress
+from discretemc._utils.arrays import Offsets
+from discretemc._utils.runtime import require_memory, with_progress
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.ordinal.chain import Chain, Prior, Sampler, Side
 from discretemc.completers.ordinal.features import Attributes, Features, pattern_basis
@@ -17,7 +17,7 @@ from discretemc.completers.ordinal.posterior import MOST_DRAWS, Margin, Posterio
 from discretemc.completers.ordinal.resizing import resize
 from discretemc.completers.ordinal.segmenting import choose_links
 from discretemc.completers.ordinal.tally import Sums, Tally
-from discretemc.shards import Axis, Entries
+from discretemc.core.shards import Axis, Entries
 
 AXES: tuple[Axis, Axis] = ("row", "column")
 

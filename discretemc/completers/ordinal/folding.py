@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Codes, Floats, Integers, Singles
 from discretemc._kernels import gibbs, tall
+from discretemc._utils.arrays import Codes, Floats, Integers, Singles
 from discretemc.completers.ordinal.chain import RELAXED, design_gram, move, singles
 from discretemc.completers.ordinal.layout import Layout
 from discretemc.completers.ordinal.lines import Lines, group_entries
 from discretemc.completers.ordinal.posterior import MOST_DRAWS, Margin, Posterior
+from discretemc.core.shards import Axis, LocalShards, Shard
 from discretemc.data.labels import Labels
 from discretemc.data.observations import Observations
-from discretemc.shards import Axis, LocalShards, Shard
 
 _WARMUP = 6
 _ROWS_AT_ONCE = 2**14

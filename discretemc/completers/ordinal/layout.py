@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from discretemc._arrays import Floats, Integers, Reals
-from discretemc.shards import Axis
+from discretemc._utils.arrays import Floats, Integers, Reals
+from discretemc.core.shards import Axis
 
 
 def width_for(rank: int) -> int:

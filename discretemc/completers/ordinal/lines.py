@@ -11,11 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from discretemc._arrays import Codes, Floats, Offsets, Singles
 from discretemc._kernels import gibbs
-from discretemc._runtime import thread_count
+from discretemc._utils.arrays import Codes, Floats, Offsets, Singles
+from discretemc._utils.runtime import thread_count
 from discretemc.completers.ordinal.links import Links
-from discretemc.shards import Axis, Shard, Shards
+from discretemc.core.shards import Axis, Shard, Shards
 
 _ENTRIES_PER_TASK = 2048
 _MOST_TASKS = 512

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from discretemc._arrays import Bools, Codes, Floats, Integers, Offsets, Singles
 from discretemc._kernels import indexing, predictive
-from discretemc._records import record
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Offsets, Singles
+from discretemc._utils.records import record
 from discretemc.data.scales import Scales
 
 FAR = 1e6

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from discretemc._arrays import Codes, Floats, Integers, Offsets, Singles
 from discretemc._kernels import predictive, products
-from discretemc._records import record
+from discretemc._utils.arrays import Codes, Floats, Integers, Offsets, Singles
+from discretemc._utils.records import record
 from discretemc.completers.ordinal.chain import Prior
 from discretemc.completers.ordinal.features import Features
 from discretemc.completers.ordinal.layout import Layout

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 from scipy.special import gammaln
 
-from discretemc._arrays import Floats, Integers, Singles
+from discretemc._utils.arrays import Floats, Integers, Singles
 
 _COVARIANCE_SCALE = 0.25
 _RIDGE_SHAPE, _RIDGE_RATE = 0.5, 1e-3

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from discretemc._arrays import Floats, Reals
 from discretemc._kernels import tall
+from discretemc._utils.arrays import Floats, Reals
 from discretemc.completers.ordinal.chain import Chain, Prior, Sampler, Side, State, singles
 from discretemc.completers.ordinal.layout import Layout, width_for
 from discretemc.completers.ordinal.tally import centered, centering_frame

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from discretemc._arrays import Bools, Codes, Floats, Integers
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers
 from discretemc.completers.ordinal.links import Links
+from discretemc.core.shards import Entries, Shard, Shards
 from discretemc.data.observations import Observations
-from discretemc.shards import Entries, Shard, Shards
 
 _SAMPLE_SIZE = 2**17
 _ALWAYS_STEPS = 11

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._arrays import Floats, Reals, Singles
 from discretemc._kernels import tall
-from discretemc._records import record
+from discretemc._utils.arrays import Floats, Reals, Singles
+from discretemc._utils.records import record
 from discretemc.completers.ordinal.chain import Chain, State, singles
 from discretemc.completers.ordinal.layout import Layout
 

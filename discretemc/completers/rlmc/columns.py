@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._arrays import Codes, Floats, Offsets
 from discretemc._kernels import set_sums
-from discretemc._records import record
+from discretemc._utils.arrays import Codes, Floats, Offsets
+from discretemc._utils.records import record
 from discretemc.completers.rlmc.lines import Cells, Lines
+from discretemc.core.shards import Entries, Shard
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
-from discretemc.shards import Entries, Shard
 
 _THIN = 10  # entries, below which a column's own spread cannot be trusted
 _ENTRIES_PER_LEVEL = 10

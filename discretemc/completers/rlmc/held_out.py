@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
-from discretemc._arrays import Floats, Integers, Offsets
-from discretemc._records import record
-from discretemc._runtime import thread_count, with_progress
+from discretemc._utils.arrays import Floats, Integers, Offsets
+from discretemc._utils.records import record
+from discretemc._utils.runtime import thread_count, with_progress
 from discretemc.completers.rlmc.columns import Columns, standardized
 from discretemc.completers.rlmc.ladder import Answers, Ladder
 from discretemc.completers.rlmc.lines import Cells, Lines, lottery
@@ -22,7 +22,7 @@ from discretemc.completers.rlmc.sources import (
     gather,
     row_lengths,
 )
-from discretemc.shards import Shards
+from discretemc.core.shards import Shards
 
 N_HELD_OUT = 4000, 32_000
 _HELD_OUT_WORK = 2**24

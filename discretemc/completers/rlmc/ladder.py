@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._arrays import Bools, Floats, Integers
+from discretemc._utils.arrays import Bools, Floats, Integers
 from discretemc.completers.rlmc.columns import Columns
 from discretemc.completers.rlmc.lines import Cells, Lines
 from discretemc.completers.rlmc.sources import (

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from discretemc._arrays import Codes, Floats, Integers, Offsets
 from discretemc._kernels import indexing, set_sums
+from discretemc._utils.arrays import Codes, Floats, Integers, Offsets
+from discretemc.core.shards import Shard
 from discretemc.data.observations import Observations
-from discretemc.shards import Shard
 
 
 def order_of(codes: Codes, n_groups: int) -> Integers:

@@ -7,19 +7,19 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Codes, Floats
-from discretemc._params import check_integer, check_number
-from discretemc._runtime import RandomState, seed_from, thread_count
-from discretemc.base import OnlineCompleter
+from discretemc._utils.arrays import Codes, Floats
+from discretemc._utils.params import check_integer, check_number
+from discretemc._utils.runtime import RandomState, seed_from, thread_count
 from discretemc.completers.rlmc import held_out
 from discretemc.completers.rlmc.columns import Columns, standardized
 from discretemc.completers.rlmc.ladder import Answers
 from discretemc.completers.rlmc.lines import Cells, Lines
 from discretemc.completers.rlmc.sources import MAX_RANK, Budget
 from discretemc.completers.rlmc.state import Engine, State, check_cluster_limits
+from discretemc.core.base import OnlineCompleter
+from discretemc.core.shards import Entries, LocalEntries, LocalShards
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations
-from discretemc.shards import Entries, LocalEntries, LocalShards
 
 # Keyed by the immutable state, which every fit and update replaces, so it cannot go stale.
 _ENGINES: WeakKeyDictionary[State, Engine] = WeakKeyDictionary()

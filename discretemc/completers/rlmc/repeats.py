@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from discretemc._arrays import Floats, Offsets
-from discretemc._runtime import thread_count
+from discretemc._utils.arrays import Floats, Offsets
+from discretemc._utils.runtime import thread_count
 from discretemc.completers.rlmc.lines import Cells, Lines, lottery
 from discretemc.completers.rlmc.sources import ESTIMATE, WEIGHT, Budget, Source, gather, row_lengths
-from discretemc.shards import Shards
+from discretemc.core.shards import Shards
 
 MOST_CELLS = 2**18
 _EVERY_ROW_CELLS = 2**15

@@ -8,12 +8,12 @@ from math import comb
 import numpy as np
 from scipy.special import binom
 
-from discretemc._arrays import Codes, Floats, Offsets
 from discretemc._kernels import minors, set_sums
-from discretemc._records import record
-from discretemc._runtime import thread_count
+from discretemc._utils.arrays import Codes, Floats, Offsets
+from discretemc._utils.records import record
+from discretemc._utils.runtime import thread_count
 from discretemc.completers.rlmc.lines import Cells, Lines, order_of
-from discretemc.shards import LocalShards, Shards
+from discretemc.core.shards import LocalShards, Shards
 
 MAX_RANK = 32
 DEFAULT_SETS = 64

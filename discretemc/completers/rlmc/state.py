@@ -5,9 +5,9 @@ from math import comb
 
 import numpy as np
 
-from discretemc._arrays import Floats, Offsets
-from discretemc._records import record
-from discretemc._runtime import thread_count
+from discretemc._utils.arrays import Floats, Offsets
+from discretemc._utils.records import record
+from discretemc._utils.runtime import thread_count
 from discretemc.completers.rlmc.columns import Columns, standardized
 from discretemc.completers.rlmc.held_out import Calibration
 from discretemc.completers.rlmc.ladder import Answers, Ladder
@@ -24,9 +24,9 @@ from discretemc.completers.rlmc.sources import (
     gather,
     rescaled,
 )
+from discretemc.core.shards import LocalEntries, LocalShards, Shards
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
-from discretemc.shards import LocalEntries, LocalShards, Shards
 
 _STALE_CENTER = 1.0  # standard deviations; with an intercept, the centre only limits rounding
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from discretemc._arrays import Codes, Floats, Integers
 from discretemc._kernels import indexing
+from discretemc._utils.arrays import Codes, Floats, Integers
 from discretemc.data.scales import Scales
 
 

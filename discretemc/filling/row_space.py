@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from discretemc import _kernels
-from discretemc._arrays import Codes, Floats, Singles
-from discretemc._holdout import hold_out
-from discretemc._records import record
-from discretemc._runtime import single_threaded_blas
-from discretemc._wrapping import checked_answers
+from discretemc._utils.arrays import Codes, Floats, Singles
+from discretemc._utils.records import record
+from discretemc._utils.runtime import single_threaded_blas
 from discretemc.completers.lowrank.algebra import padded
+from discretemc.core.protocol import continuous_estimates
+from discretemc.core.wrapping import checked_answers
+from discretemc.data.holdout import hold_out
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
-from discretemc.protocol import continuous_estimates
 
 _MOST_RANK = 48
 _MOST_CELLS = 2**21

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from discretemc import _kernels
-from discretemc._arrays import Bools, Codes, Floats, Integers, Offsets, Reals, Singles
-from discretemc._params import check_integer
-from discretemc._runtime import require_memory, thread_count
-from discretemc._wrapping import checked_answers
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Offsets, Reals, Singles
+from discretemc._utils.params import check_integer
+from discretemc._utils.runtime import require_memory, thread_count
+from discretemc.core.protocol import continuous_estimates
+from discretemc.core.wrapping import checked_answers
 from discretemc.data.labels import UNKNOWN, as_ids, plain
 from discretemc.data.observations import Observations, as_observations
-from discretemc.protocol import continuous_estimates
 
 _CELLS_AT_ONCE = 2**19
 _BYTES_PER_PICK = 64

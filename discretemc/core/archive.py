@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 
 import discretemc.data.units  # noqa: F401  with it come all the records of the data layer
 from discretemc import __version__
-from discretemc._codecs import CODECS
-from discretemc._records import RECORDS
-from discretemc._runtime import require_memory
+from discretemc._utils.records import RECORDS
+from discretemc._utils.runtime import require_memory
+from discretemc.core.codecs import CODECS
 
 FORMAT_VERSION = 1
 PathLike = str | os.PathLike[str]

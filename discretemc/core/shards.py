@@ -12,7 +12,7 @@ from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import numpy as np
 
-from discretemc._arrays import Offsets
+from discretemc._utils.arrays import Offsets
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
 

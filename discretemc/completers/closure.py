@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from discretemc._arrays import Bools, Codes
 from discretemc._kernels import tangent
-from discretemc._params import check_integer
-from discretemc._runtime import require_memory, thread_count
+from discretemc._utils.arrays import Bools, Codes
+from discretemc._utils.params import check_integer
+from discretemc._utils.runtime import require_memory, thread_count
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import as_observations
 

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from discretemc._arrays import Codes, Floats, Reals
-from discretemc._runtime import single_threaded_blas
+from discretemc._utils.arrays import Codes, Floats, Reals
+from discretemc._utils.runtime import single_threaded_blas
 from discretemc.data.effects import Effects
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations, as_observations
 from discretemc.data.repeats import Duplicates
-from discretemc.recommending import recommend
+from discretemc.ranking.recommending import recommend
 
 # Keyed by the immutable entries, so it cannot go stale and no fit pays for it in advance.
 _EFFECTS: WeakKeyDictionary[Observations, Effects] = WeakKeyDictionary()

@@ -4,7 +4,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from discretemc._arrays import Floats
+from discretemc._utils.arrays import Floats
 from discretemc.data.observations import Observations
 
 # What a completer may offer beyond the protocol, and the method that shows it.

@@ -1,4 +1,4 @@
-"""Fill the gaps of a wide table with any method, and give the same table back."""
+"""One filled copy of a table, or several drawn ones."""
 
 import inspect
 from typing import Any
@@ -8,15 +8,13 @@ import pandas as pd
 from scipy import sparse
 
 from discretemc import registry
-from discretemc._gaps import EmptyColumnWarning, Gaps, read_fillable
-from discretemc._params import check_integer
-from discretemc._runtime import RandomState, require_memory
-from discretemc._writeback import filled_array, filled_frame
+from discretemc._utils.params import check_integer
+from discretemc._utils.runtime import RandomState, require_memory
+from discretemc.core.protocol import Completer
 from discretemc.data.observations import Observations
 from discretemc.data.tables import TableLevels, as_frame
-from discretemc.protocol import Completer
-
-__all__ = ["EmptyColumnWarning", "complete", "complete_multiple"]
+from discretemc.filling.gaps import Gaps, read_fillable
+from discretemc.tables.writeback import filled_array, filled_frame
 
 _BYTES_PER_GAP = 64  # its codes, its labels, the answer and the work on it
 

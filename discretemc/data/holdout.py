@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from discretemc._arrays import Integers
-from discretemc._runtime import RandomState, seed_from
+from discretemc._utils.arrays import Integers
+from discretemc._utils.runtime import RandomState, seed_from
 from discretemc.data.observations import Observations
 
 

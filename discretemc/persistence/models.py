@@ -1,4 +1,4 @@
-"""Save a fitted model to one file, and load it without running any code from that file."""
+"""Models in an archive, as their registered name and their attributes."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -7,14 +7,16 @@ from typing import Any
 
 from sklearn.exceptions import NotFittedError
 
-from discretemc import _archive, registry
-from discretemc._archive import ArchiveError, PathLike
-from discretemc._wrapping import parameters_of
-
-__all__ = ["ArchiveError", "load", "save"]
+from discretemc import registry
+from discretemc.core import archive
+from discretemc.core.archive import ArchiveError, PathLike
+from discretemc.core.wrapping import parameters_of
 
 # The library's own estimators that are no method, and so have no name in the registry.
-_UNREGISTERED = {"Imputer": "discretemc.imputer", "GridSearch": "discretemc.evaluation.search"}
+_UNREGISTERED = {
+    "Imputer": "discretemc.filling.imputer",
+    "GridSearch": "discretemc.evaluation.search",
+}
 _OWN_PREFIX = "discretemc:"
 
 
@@ -97,7 +99,7 @@ def save(model: Any, path: PathLike) -> None:
         raise TypeError(f"save takes a fitted model and then a path, not {model!r} first")
     if not _is_fitted(model):
         raise NotFittedError(f"this {type(model).__name__} is not fitted yet; call fit before save")
-    _archive.write(path, "model", model, _ByName())
+    archive.write(path, "model", model, _ByName())
 
 
 def load(path: PathLike) -> Any:
@@ -108,4 +110,4 @@ def load(path: PathLike) -> Any:
     ArchiveError
         A ValueError: the file is truncated, foreign or newer, or needs a missing plugin.
     """
-    return _archive.read(path, "model", _ByName())
+    return archive.read(path, "model", _ByName())

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretemc._arrays import Bools, Codes, Integers
 from discretemc._kernels import indexing
-from discretemc._wrapping import checked_answers
-from discretemc._writeback import Fills
+from discretemc._utils.arrays import Bools, Codes, Integers
+from discretemc.core.wrapping import checked_answers
 from discretemc.data.labels import Labels, plain
 from discretemc.data.observations import Observations
 from discretemc.data.scales import Scales
 from discretemc.data.tables import TableLevels, name_cell
 from discretemc.data.values import declare, is_ordered
+from discretemc.tables.writeback import Fills
 
 _MOST_NAMED = 10
 

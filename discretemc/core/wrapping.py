@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from discretemc._arrays import Floats
-from discretemc._runtime import RandomState, seed_from
-from discretemc.protocol import Completer
+from discretemc._utils.arrays import Floats
+from discretemc._utils.runtime import RandomState, seed_from
+from discretemc.core.protocol import Completer
 
 
 def portable_seed(random_state: RandomState) -> int:

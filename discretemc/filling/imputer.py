@@ -9,14 +9,14 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from discretemc import registry
-from discretemc._folding import RowSpace
-from discretemc._gaps import Gaps, labels_or_positions, observe, read_fillable
-from discretemc._runtime import RandomState, thread_count
-from discretemc._writeback import filled_frame
+from discretemc._utils.runtime import RandomState, thread_count
+from discretemc.core.protocol import Completer
 from discretemc.data.observations import Observations
 from discretemc.data.tables import TableLevels, as_frame, read_cells
 from discretemc.data.values import is_ordered
-from discretemc.protocol import Completer
+from discretemc.filling.gaps import Gaps, labels_or_positions, observe, read_fillable
+from discretemc.filling.row_space import RowSpace
+from discretemc.tables.writeback import filled_frame
 
 
 def _as_array(frame: pd.DataFrame) -> Any:

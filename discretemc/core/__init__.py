@@ -1,0 +1,1 @@
+"""What all methods share: the protocol, base classes, shards and the archive format."""
