@@ -10,6 +10,18 @@ import pandas as pd
 import discretemc as dmc
 
 
+def data_folder() -> Path:
+    """The folder of real data sets, which the variable DISCRETEMC_DATA names."""
+    if not (folder := os.environ.get("DISCRETEMC_DATA")):
+        raise FileNotFoundError("set DISCRETEMC_DATA to the folder of real data sets")
+    return Path(folder)
+
+
+def read_real(name: str) -> pd.DataFrame:
+    """``NAME.csv.gz`` in that folder: entries with row, col, value and split, or a wide table."""
+    return pd.read_csv(data_folder() / f"{name}.csv.gz")
+
+
 @dataclass(frozen=True, eq=False)
 class Split:
     """Training and test entries, each a frame with the columns row, col and value."""
@@ -35,13 +47,11 @@ class Data:
     quick: bool
 
     def real(self, name: str, column: str = "split") -> Split:
-        """``NAME.csv.gz`` in the folder DISCRETEMC_DATA: columns row, col, value and split."""
+        """A real data set, split as its ``column`` says."""
         if self.quick:
             planted = dmc.datasets.make_ratings(120, 12, density=0.8, random_state=0)
             return Split(f"stand-in for {name}", planted.train.to_frame(), planted.test.to_frame())
-        if not (folder := os.environ.get("DISCRETEMC_DATA")):
-            raise SystemExit(f"set DISCRETEMC_DATA to a folder with {name}.csv.gz, or use --quick")
-        frame = pd.read_csv(Path(folder, f"{name}.csv.gz"))
+        frame = read_real(name)
         if name == "powerof10":
             frame["value"] = np.log(frame["value"])
         return Split(name, frame[frame[column] == "train"], frame[frame[column] == "test"])

@@ -1,24 +1,17 @@
 """The papers' data sets, and small generated ones of the same kinds for a quick run."""
 
-import os
 from collections.abc import Callable
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from benchmarks.data import read_real
 from discretemc import Observations
 from discretemc.datasets import make_low_rank, make_ratings
 
 N_YOUTUBE_USERS = 2000
-
-
-def _read(name: str) -> pd.DataFrame:
-    if not (folder := os.environ.get("DISCRETEMC_DATA")):
-        raise FileNotFoundError(f"set DISCRETEMC_DATA to the folder that holds {name}.csv.gz")
-    return pd.read_csv(Path(folder) / f"{name}.csv.gz")
 
 
 def shared_contacts(edges: pd.DataFrame, n_users: int) -> Observations:
@@ -32,7 +25,7 @@ def shared_contacts(edges: pd.DataFrame, n_users: int) -> Observations:
 
 
 def _athletes() -> Observations:
-    times = _read("powerof10")
+    times = read_real("powerof10")
     return Observations(times["row"], times["col"], np.log(times["value"]))
 
 
@@ -46,9 +39,9 @@ def _small_network() -> Observations:
 
 
 _REAL: dict[str, Callable[[], Observations]] = {
-    "ml-100k": lambda: Observations.from_frame(_read("ml-100k")),
-    "ml-1m": lambda: Observations.from_frame(_read("ml-1m")),
-    "youtube": lambda: shared_contacts(_read("youtube-contact"), N_YOUTUBE_USERS),
+    "ml-100k": lambda: Observations.from_frame(read_real("ml-100k")),
+    "ml-1m": lambda: Observations.from_frame(read_real("ml-1m")),
+    "youtube": lambda: shared_contacts(read_real("youtube-contact"), N_YOUTUBE_USERS),
     "athletes": _athletes,
 }
 _GENERATED: dict[str, Callable[[], Observations]] = {

@@ -1,13 +1,11 @@
-import os
 import signal
 from functools import cache
-from pathlib import Path
 
-import pandas as pd
 import pytest
 from hypothesis import settings
 
 import discretemc as dmc
+from benchmarks import data
 from discretemc import _kernels
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -19,10 +17,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture(scope="session")
 def data_folder():
-    folder = os.environ.get("DISCRETEMC_DATA")
-    if not folder:
-        pytest.skip("DISCRETEMC_DATA is not set")
-    return Path(folder)
+    try:
+        return data.data_folder()
+    except FileNotFoundError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +29,7 @@ def real_split(data_folder):
 
     @cache
     def split(name, column="split"):
-        frame = pd.read_csv(data_folder / f"{name}.csv.gz")
+        frame = data.read_real(name)
         train = dmc.Observations.from_frame(frame[frame[column] == "train"])
         return train, frame[frame[column] == "test"]
 
