@@ -236,7 +236,7 @@ cdef void *new_zeros(list kept, Py_ssize_t n_bytes) except NULL:
 
 cdef Lines view_lines(lines) except *:
     cdef const int64_t[::1] offsets = lines.offsets
-    cdef const int32_t[::1] cols = lines.cols
+    cdef const int32_t[::1] cols = lines.others
     cdef const double[::1] values = lines.values
     if not cols.shape[0]:
         return Lines(&offsets[0], NULL, NULL)

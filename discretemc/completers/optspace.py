@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from discretemc._utils.arrays import Floats, Singles
-from discretemc.completers.lowrank.algebra import Lines, gram, inner, whitener
+from discretemc.completers.lowrank.algebra import SparseLines, gram, inner, whitener
 from discretemc.completers.lowrank.model import FoldingModel
 from discretemc.completers.lowrank.problem import Estimate, Problem, Step
 from discretemc.completers.lowrank.search import PenalizedModel
@@ -15,7 +15,12 @@ _HALVINGS = 20
 
 
 def _descent(
-    lines: Lines, residuals: Singles, own: Singles, other: Singles, squares: Floats, ridge: float
+    lines: SparseLines,
+    residuals: Singles,
+    own: Singles,
+    other: Singles,
+    squares: Floats,
+    ridge: float,
 ) -> tuple[Singles, Singles]:
     """Minus the gradient for one side's factors, and the same in the scaled metric."""
     slope = lines.multiply(residuals, other) - own @ (ridge * squares).astype(np.float32)

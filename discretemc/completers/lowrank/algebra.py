@@ -11,7 +11,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from discretemc import _kernels
-from discretemc._utils.arrays import Codes, Floats, Offsets, Reals, Singles
+from discretemc._utils.arrays import Floats, Offsets, Reals, Singles
+from discretemc.data.lines import Lines
 from discretemc.data.observations import Observations
 
 LANES = 8
@@ -58,20 +59,14 @@ def orthonormal(factors: Singles) -> Singles:
 
 
 @dataclass(frozen=True, eq=False)
-class Lines:
+class SparseLines(Lines):
     """Entries grouped by row or by column. Values always come in the order of the rows."""
 
-    offsets: Offsets
-    others: Codes
     order: Offsets | None
     n_threads: int
 
     def _own(self, values: Singles) -> Singles:
         return values if self.order is None else values.take(self.order)
-
-    @property
-    def counts(self) -> Offsets:
-        return np.diff(self.offsets)
 
     def multiply(self, values: Singles, dense: Singles) -> Singles:
         """The sparse matrix with these lines as its rows, times ``dense``."""
@@ -97,13 +92,13 @@ class Pattern:
         self.rows = observations.row_codes.take(self.order)
         self.cols = observations.col_codes.take(self.order)
         self.col_counts = observations.col_counts
-        self.by_row = Lines(offsets, self.cols, None, n_threads)
+        self.by_row = SparseLines(offsets, self.cols, None, n_threads)
         self.density = len(observations) / (self.shape[0] * self.shape[1])
 
     @cached_property
-    def by_col(self) -> Lines:
+    def by_col(self) -> SparseLines:
         offsets, order = _kernels.indexing.group(self.cols, self.shape[1])
-        return Lines(offsets, self.rows.take(order), order.astype(np.int64), self.n_threads)
+        return SparseLines(offsets, self.rows.take(order), order.astype(np.int64), self.n_threads)
 
     def sample(self, left: Singles, right: Singles) -> Floats:
         """``left @ right.T`` at the observed cells."""

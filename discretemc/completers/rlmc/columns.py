@@ -7,7 +7,7 @@ import numpy as np
 from discretemc._kernels import set_sums
 from discretemc._utils.arrays import Codes, Floats, Offsets
 from discretemc._utils.records import record
-from discretemc.completers.rlmc.lines import Cells, Lines
+from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.core.shards import Entries, Shard
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
@@ -81,20 +81,20 @@ class Columns:
         mean = units.standardize(self.mean[cells.cols], cells.cols)
         return np.nan_to_num(cells.own - mean) / np.maximum(self.counts[cells.cols] - 1, 1)
 
-    def baseline(self, lines: Lines, cells: Cells, units: Units) -> Floats:
+    def baseline(self, lines: Rows, cells: Cells, units: Units) -> Floats:
         """Rank 0: the column's mean, moved by the row's mean standard score elsewhere."""
         cols, stretch = cells.cols, units.spread / self.spread
         mean = (self.mean - units.center) / units.spread
         asked, row = np.unique(cells.rows, return_inverse=True)
         lines = lines.take(asked)
-        scores = (lines.values - mean[lines.cols]) * stretch[lines.cols]
+        scores = (lines.values - mean[lines.others]) * stretch[lines.others]
         own = lines.with_values(scores).cells(row.astype(np.int32), cols).own
-        total = np.bincount(lines.rows, scores, len(lines))[row] - np.nan_to_num(own)
+        total = np.bincount(lines.owners, scores, len(lines))[row] - np.nan_to_num(own)
         n_others = lines.counts[row] - ~np.isnan(own)
         return (
             mean[cols] - self.pull(cells, units) + total / (n_others + _ROW_PRIOR) / stretch[cols]
         )
 
 
-def standardized(lines: Lines, units: Units) -> Lines:
-    return lines.with_values(units.standardize(lines.values, lines.cols))
+def standardized(lines: Rows, units: Units) -> Rows:
+    return lines.with_values(units.standardize(lines.values, lines.others))

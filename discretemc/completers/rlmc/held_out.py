@@ -13,7 +13,7 @@ from discretemc._utils.records import record
 from discretemc._utils.runtime import thread_count, with_progress
 from discretemc.completers.rlmc.columns import Columns, standardized
 from discretemc.completers.rlmc.ladder import Answers, Ladder
-from discretemc.completers.rlmc.lines import Cells, Lines, lottery
+from discretemc.completers.rlmc.lines import Cells, Rows, lottery
 from discretemc.completers.rlmc.sources import (
     MAX_RANK,
     WEIGHT,
@@ -36,7 +36,7 @@ _NOISY = 0.4
 _SMALLEST_GROUP = 200
 
 
-def _thinned(lines: Lines, share: float, seed: int) -> Lines:
+def _thinned(lines: Rows, share: float, seed: int) -> Rows:
     return lines.take(np.flatnonzero(lottery(seed, lines.codes) < share))
 
 
@@ -44,14 +44,14 @@ def _n_entries(lengths: Offsets) -> int:
     return int(lengths @ np.arange(len(lengths)))
 
 
-def _hold_out(lines: Lines, row_share: float, share: float, seed: int) -> tuple[Lines, Cells]:
-    rows, is_open = lines.rows, lottery(seed + 2, lines.codes) < row_share
+def _hold_out(lines: Rows, row_share: float, share: float, seed: int) -> tuple[Rows, Cells]:
+    rows, is_open = lines.owners, lottery(seed + 2, lines.codes) < row_share
     chosen = np.flatnonzero(is_open[rows])
-    chosen = chosen[lottery(seed, lines.codes[rows[chosen]], lines.cols[chosen]) < share]
-    return lines, Cells(rows[chosen], lines.cols[chosen], lines.values[chosen])
+    chosen = chosen[lottery(seed, lines.codes[rows[chosen]], lines.others[chosen]) < share]
+    return lines, Cells(rows[chosen], lines.others[chosen], lines.values[chosen])
 
 
-def _held_out(shards: Shards[Lines], seed: int) -> Shards[tuple[Lines, Cells]]:
+def _held_out(shards: Shards[Rows], seed: int) -> Shards[tuple[Rows, Cells]]:
     """Short rows have few sets and so afford more cells. Long rows cost a pass each."""
     lengths = row_lengths(shards)
     longest, n_rows, n_entries = len(lengths) - 1, int(lengths[1:].sum()), _n_entries(lengths)
@@ -62,11 +62,11 @@ def _held_out(shards: Shards[Lines], seed: int) -> Shards[tuple[Lines, Cells]]:
     return shards.prepare(_hold_out, row_share, n_cells / row_share / max(n_entries, 1), seed)
 
 
-def _baseline_errors(held: tuple[Lines, Cells], ladder: Ladder) -> Floats:
+def _baseline_errors(held: tuple[Rows, Cells], ladder: Ladder) -> Floats:
     return ladder.errors(ladder.answer(*held, False, 1).scores, held[1])
 
 
-def _trial(held: tuple[Lines, Cells], ladder: Ladder, source: Source, n_jobs: int | None) -> Floats:
+def _trial(held: tuple[Rows, Cells], ladder: Ladder, source: Source, n_jobs: int | None) -> Floats:
     scores, totals = ladder.try_source(source, *held, False, thread_count(n_jobs))
     return np.stack([ladder.errors(scores, held[1]), totals[:, WEIGHT]])
 
@@ -82,7 +82,7 @@ def _floor(weights: Floats, gains: Floats) -> float:
 
 
 def _climb(
-    shards: Shards[Lines],
+    shards: Shards[Rows],
     ladder: Ladder,
     highest: int,
     budget: Budget,
@@ -112,7 +112,7 @@ def _climb(
 
 
 def choose(
-    shards: Shards[Lines],
+    shards: Shards[Rows],
     columns: Columns,
     center: bool | None,
     budget: Budget,
@@ -142,7 +142,7 @@ def _doubts(answers: Answers, cells: Cells, ladder: Ladder) -> Floats:
     return answers.doubt * (ladder.units.spread / ladder.columns.spread)[cells.cols]
 
 
-def _examine(held: tuple[Lines, Cells], ladder: Ladder, n_jobs: int | None) -> Floats:
+def _examine(held: tuple[Rows, Cells], ladder: Ladder, n_jobs: int | None) -> Floats:
     answers = ladder.answer(*held, True, thread_count(n_jobs))
     errors = np.abs(ladder.errors(answers.scores, held[1]))
     return np.stack([errors, _doubts(answers, held[1], ladder), answers.ranks])
@@ -159,7 +159,7 @@ class Calibration:
 
     @classmethod
     def of(
-        cls, shards: Shards[Lines], ladder: Ladder, seed: int, n_jobs: int | None
+        cls, shards: Shards[Rows], ladder: Ladder, seed: int, n_jobs: int | None
     ) -> "Calibration":
         parts = _held_out(shards, seed + 1).map(_examine, ladder, n_jobs)
         errors, doubts, ranks = np.concatenate(parts, axis=1)

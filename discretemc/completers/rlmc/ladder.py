@@ -7,7 +7,7 @@ import numpy as np
 
 from discretemc._utils.arrays import Bools, Floats, Integers
 from discretemc.completers.rlmc.columns import Columns
-from discretemc.completers.rlmc.lines import Cells, Lines
+from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.completers.rlmc.sources import (
     BIAS,
     ESTIMATE,
@@ -69,7 +69,7 @@ class Ladder:
     floors: list[float]
 
     def try_source(
-        self, source: Source, queries: Lines, cells: Cells, detailed: bool, n_threads: int
+        self, source: Source, queries: Rows, cells: Cells, detailed: bool, n_threads: int
     ) -> tuple[Floats, Floats]:
         """Each cell's estimate, NaN if no minor reaches it, and its totals."""
         totals = source.totals(queries, cells, detailed, n_threads)
@@ -82,7 +82,7 @@ class Ladder:
 
     def answer(
         self,
-        queries: Lines,
+        queries: Rows,
         cells: Cells,
         detailed: bool,
         n_threads: int,

@@ -8,22 +8,14 @@ import numpy as np
 from discretemc._kernels import indexing, set_sums
 from discretemc._utils.arrays import Codes, Floats, Integers, Offsets
 from discretemc.core.shards import Shard
+from discretemc.data.lines import Lines, group_sorted
 from discretemc.data.observations import Observations
 
 
-def order_of(codes: Codes, n_groups: int) -> Integers:
-    """A stable sort whose cost does not grow with ``n_groups`` when the codes are few."""
-    if 16 * len(codes) < n_groups:
-        return np.argsort(codes, kind="stable")
-    return indexing.group(codes, n_groups)[1]
-
-
 @dataclass(frozen=True, eq=False)
-class Lines:
-    """Line ``i`` has the entries from ``offsets[i]`` to ``offsets[i + 1]``, in rising columns."""
+class Rows(Lines):
+    """Rows with their values, each in rising columns."""
 
-    offsets: Offsets
-    cols: Codes
     values: Floats
     n_cols: int
     codes: Integers  # each line's row in the whole matrix
@@ -31,33 +23,21 @@ class Lines:
     @classmethod
     def of_entries(
         cls, rows: Codes, cols: Codes, values: Floats, codes: Integers, n_cols: int
-    ) -> "Lines":
-        follows = (rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (cols[1:] > cols[:-1]))
-        if not follows.all():
-            order = order_of(cols, n_cols)
-            order = order[order_of(rows[order], len(codes))]
-            cols, values = cols[order], values[order]
-        offsets = np.append(0, np.cumsum(indexing.count(rows, len(codes))))
-        return cls(offsets, cols, values, n_cols, codes)
+    ) -> "Rows":
+        offsets, order = group_sorted(rows, cols, len(codes), n_cols)
+        return cls(offsets, cols[order], values[order], n_cols, codes)
 
     @classmethod
-    def of(cls, observations: Observations) -> "Lines":
+    def of(cls, observations: Observations) -> "Rows":
         return cls.of_shard(Shard(observations, slice(0, observations.shape[0])))
 
     @classmethod
-    def of_shard(cls, shard: Shard) -> "Lines":
+    def of_shard(cls, shard: Shard) -> "Rows":
         """The shard's rows, and then an empty line that stands for any unknown row."""
         seen, span = shard.observations, shard.span
         rows = seen.row_codes - np.int32(span.start) if span.start else seen.row_codes
         codes = np.arange(span.start, span.stop + 1, dtype=np.int32)
         return cls.of_entries(rows, seen.col_codes, seen.values, codes, seen.shape[1])
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    @cached_property
-    def counts(self) -> Offsets:
-        return np.diff(self.offsets)
 
     @cached_property
     def lengths(self) -> Offsets:
@@ -66,12 +46,7 @@ class Lines:
 
     @property
     def arrays(self) -> tuple[Offsets, Codes, Floats]:
-        return self.offsets, self.cols, self.values
-
-    @property
-    def rows(self) -> Codes:
-        """The line of each entry."""
-        return np.arange(len(self), dtype=np.int32).repeat(self.counts)
+        return self.offsets, self.others, self.values
 
     @cached_property
     def n_pairs(self) -> float:
@@ -79,21 +54,19 @@ class Lines:
         return float(np.square(self.counts, dtype=float).sum())
 
     @cached_property
-    def transposed(self) -> "Lines":
-        offsets, order = indexing.group(self.cols, self.n_cols)
-        return Lines(
-            offsets, self.rows[order], self.values[order], len(self), np.arange(self.n_cols)
+    def transposed(self) -> "Rows":
+        offsets, order = indexing.group(self.others, self.n_cols)
+        return Rows(
+            offsets, self.owners[order], self.values[order], len(self), np.arange(self.n_cols)
         )
 
-    def take(self, lines: Integers) -> "Lines":
-        counts = self.counts[lines]
-        offsets = np.append(0, np.cumsum(counts))
-        entries = np.arange(offsets[-1]) + (self.offsets[lines] - offsets[:-1]).repeat(counts)
-        return Lines(
-            offsets, self.cols[entries], self.values[entries], self.n_cols, self.codes[lines]
+    def take(self, lines: Integers) -> "Rows":
+        offsets, entries = self.select(lines)
+        return Rows(
+            offsets, self.others[entries], self.values[entries], self.n_cols, self.codes[lines]
         )
 
-    def with_values(self, values: Floats) -> "Lines":
+    def with_values(self, values: Floats) -> "Rows":
         return replace(self, values=values)
 
     def cells(self, rows: Codes, cols: Codes) -> "Cells":
@@ -102,7 +75,7 @@ class Lines:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Cells in some ``Lines``. ``own`` is the value of one that the sums hold, and else NaN."""
+    """Cells in some ``Rows``. ``own`` is the value of one that the sums hold, and else NaN."""
 
     rows: Codes
     cols: Codes

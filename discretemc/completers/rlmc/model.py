@@ -13,7 +13,7 @@ from discretemc._utils.runtime import RandomState, seed_from, thread_count
 from discretemc.completers.rlmc import held_out
 from discretemc.completers.rlmc.columns import Columns, standardized
 from discretemc.completers.rlmc.ladder import Answers
-from discretemc.completers.rlmc.lines import Cells, Lines
+from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.completers.rlmc.sources import MAX_RANK, Budget
 from discretemc.completers.rlmc.state import Engine, State, check_cluster_limits
 from discretemc.core.base import OnlineCompleter
@@ -123,7 +123,7 @@ class RLMC(OnlineCompleter):
         if not is_local:
             check_cluster_limits(highest, n_cols, lengths, budget)
         columns = Columns.of(entries)
-        shards = entries.split("row").prepare(Lines.of_shard)
+        shards = entries.split("row").prepare(Rows.of_shard)
         if self.rank is None and highest:
             center, floors = held_out.choose(
                 shards, columns, self.center, budget, self.n_jobs, self.progress
@@ -153,7 +153,7 @@ class RLMC(OnlineCompleter):
     def _engine(self) -> Engine:
         state, seen = self.state_, self.observations_
         if state not in _ENGINES:
-            lines = standardized(Lines.of(seen), state.units) if not seen.n_remote else None
+            lines = standardized(Rows.of(seen), state.units) if not seen.n_remote else None
             _ENGINES[state] = Engine.of(state, lines)
         return _ENGINES[state]
 
@@ -175,7 +175,7 @@ class RLMC(OnlineCompleter):
 
     def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
         units = self.state_.units
-        queries = standardized(Lines.of(known), units)
+        queries = standardized(Rows.of(known), units)
         answers = self._engine.answer(queries, Cells.gaps(rows, cols), False, self.n_jobs)
         return units.restore(answers.scores, cols)
 

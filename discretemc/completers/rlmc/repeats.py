@@ -4,7 +4,7 @@ import numpy as np
 
 from discretemc._utils.arrays import Floats, Offsets
 from discretemc._utils.runtime import thread_count
-from discretemc.completers.rlmc.lines import Cells, Lines, lottery
+from discretemc.completers.rlmc.lines import Cells, Rows, lottery
 from discretemc.completers.rlmc.sources import ESTIMATE, WEIGHT, Budget, Source, gather, row_lengths
 from discretemc.core.shards import Shards
 
@@ -13,21 +13,21 @@ _EVERY_ROW_CELLS = 2**15
 _ROWS_PER_COLUMN = 128
 
 
-def _sample(lines: Lines, chances: Floats, seed: int, rank: int) -> Lines:
+def _sample(lines: Rows, chances: Floats, seed: int, rank: int) -> Rows:
     """The rows that win the lottery of any of their columns, and have enough entries to grow."""
-    rows = lines.rows
-    chosen = np.unique(rows[lottery(seed, lines.codes)[rows] < chances[lines.cols]])
+    rows = lines.owners
+    chosen = np.unique(rows[lottery(seed, lines.codes)[rows] < chances[lines.others]])
     return lines.take(chosen[lines.counts[chosen] >= rank])
 
 
-def _n_entries(lines: Lines) -> int:
+def _n_entries(lines: Rows) -> int:
     return len(lines.values)
 
 
-def _filled(lines: Lines, sources: list[Source], n_jobs: int | None) -> Lines:
+def _filled(lines: Rows, sources: list[Source], n_jobs: int | None) -> Rows:
     """The same rows with every gap that a minor reaches filled, from the first source that can."""
     table = np.full((len(lines), lines.n_cols), np.nan)
-    table[lines.rows, lines.cols] = lines.values
+    table[lines.owners, lines.others] = lines.values
     for source in sources:
         rows, cols = (codes.astype(np.int32) for codes in np.nonzero(np.isnan(table)))
         totals = source.totals(lines, Cells.gaps(rows, cols), False, thread_count(n_jobs))
@@ -35,11 +35,11 @@ def _filled(lines: Lines, sources: list[Source], n_jobs: int | None) -> Lines:
             table[rows, cols] = totals[:, ESTIMATE] / totals[:, WEIGHT]
         table[np.isinf(table)] = np.nan
     rows, cols = (codes.astype(np.int32) for codes in np.nonzero(~np.isnan(table)))
-    return Lines.of_entries(rows, cols, table[rows, cols], lines.codes, lines.n_cols)
+    return Rows.of_entries(rows, cols, table[rows, cols], lines.codes, lines.n_cols)
 
 
 def repeat(
-    shards: Shards[Lines], direct: Source, col_counts: Offsets, budget: Budget, n_jobs: int | None
+    shards: Shards[Rows], direct: Source, col_counts: Offsets, budget: Budget, n_jobs: int | None
 ) -> Source | None:
     """The minors of the table once it is filled as far as it can be; None if that opens none.
 

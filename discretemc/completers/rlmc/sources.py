@@ -12,8 +12,9 @@ from discretemc._kernels import minors, set_sums
 from discretemc._utils.arrays import Codes, Floats, Offsets
 from discretemc._utils.records import record
 from discretemc._utils.runtime import thread_count
-from discretemc.completers.rlmc.lines import Cells, Lines, order_of
+from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.core.shards import LocalShards, Shards
+from discretemc.data.lines import stable_order
 
 MAX_RANK = 32
 DEFAULT_SETS = 64
@@ -64,7 +65,7 @@ def places(rank: int, n_cols: int) -> Offsets:
     return table
 
 
-def add_up(lines: Lines, rank: int, has_border: bool, n_jobs: int | None) -> Floats:
+def add_up(lines: Rows, rank: int, has_border: bool, n_jobs: int | None) -> Floats:
     """The sums of every set. The spans depend on the data alone, so threads change no bit."""
     n_threads, where = thread_count(n_jobs), places(rank, lines.n_cols)
     longest = max(len(lines.lengths) - 1, rank + 1)
@@ -98,7 +99,7 @@ def _in_batches(
 ) -> Floats:
     """Bounded calls, so that Ctrl-C is heard, on the cells in order of their keys."""
     if (keys[1:] < keys[:-1]).any():
-        order = order_of(keys, n_keys)
+        order = stable_order(keys, n_keys)
         position = np.empty_like(order)
         position[order] = np.arange(len(order))
         return _in_batches(compute, cells[order], keys.take(order), n_keys).take(position, axis=0)
@@ -133,7 +134,7 @@ class StoredSums:
     def _members(self) -> Codes:
         return set_sums.subsets(self.n_cols, self.rank)
 
-    def totals(self, queries: Lines, cells: Cells, detailed: bool, n_threads: int) -> Floats:
+    def totals(self, queries: Rows, cells: Cells, detailed: bool, n_threads: int) -> Floats:
         def examine(batch: Cells) -> Floats:
             return minors.from_table(
                 self.table, self._places, self.has_border, queries, batch, n_threads
@@ -159,14 +160,14 @@ class LocalSearch:
     """Computes the sums of just those sets that the cells in hand use."""
 
     rank: int
-    lines: Lines
+    lines: Rows
     seed: int
     max_sets: int
     n_minors: int
     is_centered: bool
 
     @classmethod
-    def of(cls, rank: int, lines: Lines, budget: Budget) -> "LocalSearch":
+    def of(cls, rank: int, lines: Rows, budget: Budget) -> "LocalSearch":
         return cls(
             rank,
             lines,
@@ -186,7 +187,7 @@ class LocalSearch:
         advantage = 1 if self.rank == 1 else 4
         return self.lines.n_pairs > advantage * self.lines.transposed.n_pairs
 
-    def totals(self, queries: Lines, cells: Cells, detailed: bool, n_threads: int) -> Floats:
+    def totals(self, queries: Rows, cells: Cells, detailed: bool, n_threads: int) -> Floats:
         if self._is_wide:
             lines, targets, skip_target = self.lines.transposed, queries, queries is self.lines
             # A new row's entry in the cell itself is now among the rows of the sums.
@@ -206,11 +207,11 @@ class LocalSearch:
 Source = StoredSums | LocalSearch
 
 
-def _lengths(lines: Lines) -> Offsets:
+def _lengths(lines: Rows) -> Offsets:
     return lines.lengths
 
 
-def row_lengths(shards: Shards[Lines]) -> Offsets:
+def row_lengths(shards: Shards[Rows]) -> Offsets:
     """How many rows have 0, 1, 2... entries."""
     parts = shards.map(_lengths)
     longest = max(map(len, parts))
@@ -218,7 +219,7 @@ def row_lengths(shards: Shards[Lines]) -> Offsets:
 
 
 def gather(
-    shards: Shards[Lines], rank: int, n_cols: int, budget: Budget, n_jobs: int | None
+    shards: Shards[Rows], rank: int, n_cols: int, budget: Budget, n_jobs: int | None
 ) -> Source | None:
     """The minors of one rank in these rows; None if a cluster cannot store their sums."""
     is_local = isinstance(shards, LocalShards)

@@ -11,7 +11,7 @@ from discretemc._utils.runtime import thread_count
 from discretemc.completers.rlmc.columns import Columns, standardized
 from discretemc.completers.rlmc.held_out import Calibration
 from discretemc.completers.rlmc.ladder import Answers, Ladder
-from discretemc.completers.rlmc.lines import Cells, Lines
+from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.completers.rlmc.repeats import repeat
 from discretemc.completers.rlmc.sources import (
     MOST_CLUSTER_PAIRS,
@@ -60,7 +60,7 @@ class State:
     sums_after_repeats: Floats | None = None
     calibration: Calibration | None = None
 
-    def ladder(self, lines: Lines | None) -> Ladder:
+    def ladder(self, lines: Rows | None) -> Ladder:
         n_cols = len(self.columns.counts) - 1
         sources: list[Source] = []
         for rank, table in enumerate(self.sums, 1):
@@ -70,13 +70,13 @@ class State:
                 sources.append(LocalSearch.of(rank, lines, self.budget))
         return Ladder(self.columns, self.units, self.budget.is_centered, sources, self.floors)
 
-    def summed(self, shards: Shards[Lines], n_jobs: int | None) -> "State":
+    def summed(self, shards: Shards[Rows], n_jobs: int | None) -> "State":
         """With the sums of these standardized rows."""
         n_cols, ranks = len(self.columns.counts) - 1, range(1, len(self.floors) + 1)
         sources = (gather(shards, rank, n_cols, self.budget, n_jobs) for rank in ranks)
         return replace(self, sums=[s.table if isinstance(s, StoredSums) else None for s in sources])
 
-    def self_contained(self, shards: Shards[Lines], n_jobs: int | None) -> "State":
+    def self_contained(self, shards: Shards[Rows], n_jobs: int | None) -> "State":
         """With all that must be known before the entries are left behind."""
         ladder, opened = self.ladder(None), None
         if self.floors and self.floors[-1] == 0:
@@ -107,11 +107,11 @@ class State:
                 for rank, table in enumerate(self.sums, 1)
             )
         ):
-            return state.summed(_alone(standardized(Lines.of(seen), state.units)), n_jobs)
+            return state.summed(_alone(standardized(Rows.of(seen), state.units)), n_jobs)
 
         units, is_touched = Units(center, state.units.spread), added.row_counts > 0
         before, after = (
-            standardized(Lines.of(part.take(is_touched[part.row_codes])), units)
+            standardized(Rows.of(part.take(is_touched[part.row_codes])), units)
             for part in (seen.take(slice(len(previous))), seen)
         )
         factors, border = np.ones(n_cols), self.budget.is_centered
@@ -127,7 +127,7 @@ class State:
         return replace(state, units=units, sums=sums)
 
 
-def _alone(lines: Lines) -> LocalShards[Lines]:
+def _alone(lines: Rows) -> LocalShards[Rows]:
     return LocalShards(lines, [slice(0, len(lines))])
 
 
@@ -137,12 +137,12 @@ class Engine:
 
     ladder: Ladder
     budget: Budget
-    lines: Lines | None
+    lines: Rows | None
     _calibration: Calibration | None
     _opened: list[Source | None] = field(default_factory=list)
 
     @classmethod
-    def of(cls, state: State, lines: Lines | None) -> "Engine":
+    def of(cls, state: State, lines: Rows | None) -> "Engine":
         engine = cls(state.ladder(lines), state.budget, lines, state.calibration)
         if (table := state.sums_after_repeats) is not None:
             engine._opened = [
@@ -152,7 +152,7 @@ class Engine:
             ]
         return engine
 
-    def own_rows(self) -> Lines:
+    def own_rows(self) -> Rows:
         if self.lines is None:
             raise ValueError(
                 "this model was fitted on a cluster and holds the sums but not the entries; "
@@ -172,6 +172,6 @@ class Engine:
             self._calibration = Calibration.of(shards, self.ladder, self.budget.seed, n_jobs)
         return self._calibration
 
-    def answer(self, queries: Lines, cells: Cells, detailed: bool, n_jobs: int | None) -> Answers:
+    def answer(self, queries: Rows, cells: Cells, detailed: bool, n_jobs: int | None) -> Answers:
         n_threads = thread_count(n_jobs)
         return self.ladder.answer(queries, cells, detailed, n_threads, lambda: self.opened(n_jobs))

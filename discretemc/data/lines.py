@@ -1,0 +1,62 @@
+"""Entries grouped by row or by column, as the kernels read them. A line is a row or a column."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from discretemc._kernels import indexing
+from discretemc._utils.arrays import Codes, Integers, Offsets
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Line ``i`` has the entries from ``offsets[i]`` to ``offsets[i + 1]``, as in a CSR matrix.
+
+    ``others`` is each entry's code on the other axis. A subclass adds what its method needs.
+    """
+
+    offsets: Offsets
+    others: Codes
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def counts(self) -> Offsets:
+        """The number of entries in each line."""
+        return np.diff(self.offsets)
+
+    @property
+    def owners(self) -> Codes:
+        """The line of each entry."""
+        return np.arange(len(self), dtype=np.int32).repeat(self.counts)
+
+    def select(self, lines: Integers) -> tuple[Offsets, Integers]:
+        """The offsets that those lines would have alone, and the positions of their entries."""
+        counts = self.counts[lines]
+        offsets = np.append(0, np.cumsum(counts))
+        return offsets, np.arange(offsets[-1]) + (self.offsets[lines] - offsets[:-1]).repeat(counts)
+
+
+def stable_order(codes: Codes, n_groups: int) -> Integers:
+    """A stable argsort whose cost does not grow with ``n_groups`` when the codes are few."""
+    if 16 * len(codes) < n_groups:
+        return np.argsort(codes, kind="stable")
+    return indexing.group(codes, n_groups)[1]
+
+
+def group_sorted(
+    owners: Codes, others: Codes, n_lines: int, n_others: int
+) -> tuple[Offsets, Integers | slice]:
+    """``offsets, order`` that group entries by line, with ``others`` rising within each.
+
+    Entries that are already in that order get a slice, so that indexing copies nothing.
+    ``Observations.by_row`` is quicker where the order within a line does not matter.
+    """
+    offsets = np.append(0, np.cumsum(indexing.count(owners, n_lines)))
+    follows_in_line = (owners[1:] == owners[:-1]) & (others[1:] > others[:-1])
+    if (follows_in_line | (owners[1:] > owners[:-1])).all():
+        return offsets, slice(None)
+    order = stable_order(others, n_others)
+    return offsets, order[stable_order(owners[order], n_lines)]
