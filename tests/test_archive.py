@@ -177,7 +177,7 @@ def test_foreign_and_newer_files_are_refused(path):
     _archive.write(path, "checkpoint", 1)
     with pytest.raises(ArchiveError, match="is a checkpoint, not a model"):
         _archive.read(path, "model")
-    rewrite(path, format=2, written_by="9.0")
+    rewrite(path, format=_archive.FORMAT_VERSION + 1, written_by="9.0")
     with pytest.raises(ArchiveError, match=r"newer format, by discretemc 9\.0"):
         _archive.read(path, "checkpoint")
 

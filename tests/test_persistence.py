@@ -1,6 +1,4 @@
-import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,6 @@ from discretemc.evaluation import GridSearch
 from discretemc.persistence import ArchiveError
 from discretemc.registry import resolve
 
-SAVED = Path(__file__).parent / "saved_models"
 WORDS = np.array(["awful", "poor", "fair", "good", "great"])
 PLANTED = make_ratings(30, 12, density=0.8, random_state=0)
 
@@ -88,19 +85,3 @@ def test_a_plugin_is_found_only_through_the_registry(again, tmp_path):
 def test_nothing_unfitted_is_saved(model, again):
     with pytest.raises(ValueError, match="not fitted"):
         again(model)
-
-
-@pytest.mark.parametrize(
-    "path", sorted(SAVED.glob("*/*.dmc")), ids=lambda p: p.parent.name + p.stem
-)
-def test_the_files_of_every_release_still_open(path):
-    recorded, model = json.loads(path.with_name("answers.json").read_text()), dmc.load(path)
-    if path.stem == "imputer":
-        answers = model.transform([[1, 2, 5] + [np.nan] * 5])[0]
-    else:
-        answers = model.predict_continuous(recorded["rows"], recorded["cols"])
-    np.testing.assert_allclose(answers, recorded["answers"][path.stem], rtol=1e-4)
-
-
-def test_every_method_has_a_saved_file():
-    assert {path.stem for path in SAVED.glob("*/*.dmc")} >= set(built_in_methods())

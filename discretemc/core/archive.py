@@ -20,11 +20,11 @@ from numpy.typing import NDArray
 
 import discretemc.data.units  # noqa: F401  with it come all the records of the data layer
 from discretemc import __version__
-from discretemc._utils.records import RECORDS
+from discretemc._utils.records import RECORDS, build_record
 from discretemc._utils.runtime import require_memory
 from discretemc.core.codecs import CODECS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PathLike = str | os.PathLike[str]
 
 _MANIFEST = "discretemc.json"
@@ -53,8 +53,11 @@ class Models(Protocol):
     def split(self, model: Any) -> tuple[str, list[Any]]:
         """The model's registered name and its parts; a ValueError if it has no name."""
 
-    def builder(self, name: str) -> Callable[..., Any]:
-        """What makes a model of that name from its parts."""
+    def builder(self, name: str, version: int) -> Callable[..., Any]:
+        """What makes a model of that name from its parts, as that format has them."""
+
+    def record(self, name: str, fields: dict[str, Any], version: int) -> Any:
+        """The record of that name, from its fields as that format has them."""
 
 
 @cache
@@ -106,8 +109,9 @@ class _Encoder:
 
 
 class _Decoder:
-    def __init__(self, archive: zipfile.ZipFile, shared: list[Any], models: Models | None) -> None:
-        self.archive, self.shared, self.models = archive, shared, models
+    def __init__(self, archive: zipfile.ZipFile, manifest: Any, models: Models | None) -> None:
+        self.archive, self.models = archive, models
+        self.shared, self.version = manifest["shared"], manifest["format"]
         self._built: dict[int, Any] = {}
 
     def decode(self, node: Any) -> Any:
@@ -125,7 +129,8 @@ class _Decoder:
         if tag == "record":
             return self._record(parts[0], self.decode(parts[1]))
         if tag == "model" and self.models is not None:
-            build = self.models.builder(parts[0])  # first, since its module defines its records
+            # The builder comes first, since the model's module defines its records.
+            build = self.models.builder(parts[0], self.version)
             return build(*self.decode(parts[1:]))
         return CODECS[tag].join(*self.decode(parts))
 
@@ -137,15 +142,10 @@ class _Decoder:
         array.flags.writeable = is_writeable
         return array
 
-    @staticmethod
-    def _record(name: str, fields: dict[str, Any]) -> Any:
-        cls = RECORDS[name]
-        if set(fields) != {field.name for field in dataclasses.fields(cls)}:
-            raise ValueError(f"the record {name!r} has the wrong fields, {sorted(fields)}")
-        built: Any = object.__new__(cls)
-        for field, value in fields.items():
-            object.__setattr__(built, field, value)
-        return built
+    def _record(self, name: str, fields: dict[str, Any]) -> Any:
+        if self.models is None:
+            return build_record(name, fields)
+        return self.models.record(name, fields, self.version)
 
 
 def check_destination(path: PathLike) -> Path:
@@ -209,7 +209,7 @@ def read(path: PathLike, kind: str, models: Models | None = None) -> Any:
                 )
             if manifest["kind"] != kind:
                 raise ArchiveError(f"{path} is a {manifest['kind']}, not a {kind}")
-            return _Decoder(archive, manifest["shared"], models).decode(manifest["tree"])
+            return _Decoder(archive, manifest, models).decode(manifest["tree"])
         except ArchiveError:
             raise
         except _MALFORMED as error:

@@ -1,16 +1,18 @@
 """Models in an archive, as their registered name and their attributes."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
 from sklearn.exceptions import NotFittedError
 
 from discretemc import registry
+from discretemc._utils.records import build_record
 from discretemc.core import archive
 from discretemc.core.archive import ArchiveError, PathLike
 from discretemc.core.wrapping import parameters_of
+from discretemc.persistence import migrations
 
 # The library's own estimators that are no method, and so have no name in the registry.
 _UNREGISTERED = {
@@ -62,13 +64,18 @@ class _ByName:
     def split(self, model: Any) -> tuple[str, list[Any]]:
         return _name_of(type(model)), [_attributes(model)]
 
-    def builder(self, name: str) -> Callable[..., Any]:
+    def builder(self, name: str, version: int) -> Callable[..., Any]:
         try:
-            return partial(_rebuild, _class_of(name))
+            cls = _class_of(name)
         except (ValueError, registry.PluginError) as error:
             raise ArchiveError(
                 f"the saved model needs the plugin that provides the method {name!r}: {error}"
             ) from error
+        return lambda fields: _rebuild(cls, migrations.upgraded_model(cls, fields, version))
+
+    def record(self, name: str, fields: dict[str, Any], version: int) -> Any:
+        upgraded = migrations.upgraded_record(name, fields, version)
+        return build_record(name, upgraded) if isinstance(upgraded, dict) else upgraded
 
 
 def _is_fitted(model: Any) -> bool:

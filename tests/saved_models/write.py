@@ -1,37 +1,117 @@
-"""Write a small model of each built-in method, and its answers, into a folder for this release.
+"""Write small models of every kind, and their answers, into a folder for this release.
 
-Run it once when a release is final. Folders of earlier releases must never be rewritten:
-tests/test_persistence.py checks that their files still open and give the same answers.
+Run it once when a release is final. It never rewrites a file that is there:
+tests/test_saved_models.py checks that the files of every release open and give the same answers.
 """
 
 import json
+import sys
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
+from distributed import Client
+from questions import DAYS, WORDS, answers
 
 import discretemc as dmc
-from discretemc.datasets import make_ratings
+from discretemc.datasets import make_low_rank, make_ratings
+from discretemc.evaluation import GridSearch
 from discretemc.registry import resolve
 
+MAIN_METHODS = ("ordinal", "odmc", "rlmc")
+RATINGS = make_ratings(16, 8, rank=1, density=0.9, noise=0.2, random_state=0).train
+USERS = [f"u{row}" for row in RATINGS.rows]
+STARS = dmc.Observations(USERS, RATINGS.cols, RATINGS.values)
 
-def main():
-    folder = Path(__file__).parent / dmc.__version__
-    folder.mkdir(exist_ok=True)
-    train = make_ratings(16, 8, rank=1, density=0.9, noise=0.2, random_state=0).train
-    seen = dmc.Observations([f"u{row}" for row in train.rows], train.cols, train.values)
-    rows, cols = ["u0", "u3", "u7", "u15", "stranger"], [0, 5, 2, 99, 1]
-    answers = {}
+
+def make(method):
+    """Few sweeps, since the file holds the sampler's draws."""
+    model = dmc.create(method, n_sweeps=12) if method == "ordinal" else method
+    return resolve(model, random_state=0, n_jobs=1)
+
+
+def mixed_table():
+    """Stars, yes or no, a measurement and two whole numbers, which all follow one trait."""
+    rng = np.random.default_rng(0)
+    stars, yes, weight, age, visits = rng.normal(size=60) + 0.5 * rng.normal(size=(5, 60))
+    columns = {
+        "stars": np.clip(np.round(3 + stars), 1, 5),
+        "yes": 1.0 * (yes > 0),
+        "weight": 70 + 9 * weight,
+        "age": np.round(45 + 12 * age),
+        "visits": np.floor(np.exp(1 + 0.7 * visits)),
+    }
+    table = pd.DataFrame(columns, [f"u{row}" for row in range(60)])
+    return table.mask(rng.random(table.shape) < 0.15)
+
+
+def side_information():
+    """Numbers, categories, dates and gaps, and a row and a column that have no entries."""
+    rng = np.random.default_rng(1)
+    users = {
+        "age": np.where(np.arange(17) % 6 == 5, np.nan, rng.integers(18, 70, 17)),
+        "town": rng.choice(["north", "south", "east"], 17),
+        "joined": pd.date_range("2019-01-01", periods=17, freq="MS"),
+    }
+    films = {"year": rng.integers(1950, 2020, 9), "is_comedy": rng.random(9) < 0.5}
+    return {
+        "row_features": pd.DataFrame(users, [f"u{row}" for row in range(17)]),
+        "col_features": pd.DataFrame(films),
+    }
+
+
+def local_models():
+    """Each name and its fitted model. A name starts with a topic of questions.py."""
     for method in dmc.describe():
         if method.package == "discretemc":
-            model = resolve(method.name, random_state=0).fit(seen)
-            dmc.save(model, folder / f"{method.name}.dmc")
-            answers[method.name] = model.predict_continuous(rows, cols).tolist()
-    imputer = dmc.Imputer("svd", levels="continuous", random_state=0).fit(train.to_array())
-    dmc.save(imputer, folder / "imputer.dmc")
-    answers["imputer"] = imputer.transform([[1, 2, 5] + [np.nan] * 5])[0].tolist()
-    text = json.dumps({"rows": rows, "cols": cols, "answers": answers}, indent=1)
-    (folder / "answers.json").write_text(text + "\n")
+            yield method.name, resolve(method.name, random_state=0).fit(STARS)
+
+    words = np.array(WORDS)[RATINGS.values.astype(int) - 1]
+    reals = make_low_rank(24, 8, rank=2, density=0.8, noise=0.05, random_state=0).train
+    topics = {
+        "words": dmc.Observations(USERS, RATINGS.cols, words, levels=WORDS),
+        "dates": dmc.Observations(USERS, DAYS[RATINGS.cols], RATINGS.values),
+        "mixed": mixed_table(),
+        "reals": dmc.Observations([f"u{row}" for row in reals.rows], reals.cols, reals.values),
+    }
+    more = dmc.Observations(["u16", "u16", "u16", "u3", "u0"], [0, 1, 8, 8, 8], [2, 3, 4, 5, 3])
+    for method in MAIN_METHODS:
+        for topic, observations in topics.items():
+            yield f"{topic}-{method}", make(method).fit(observations)
+        yield f"updated-{method}", make(method).fit(STARS).partial_fit(more)
+    yield "mixed-softimpute", make("softimpute").fit(topics["mixed"])
+    yield "features-ordinal", make("ordinal").fit(STARS, **side_information())
+    yield "words-optimal", dmc.create("optimal", completer=make("ordinal")).fit(topics["words"])
+    yield "search-odmc", GridSearch(make("odmc"), {"rank": [1, 2]}, random_state=0).fit(STARS)
+
+    table = topics["mixed"].astype({"yes": "boolean", "age": "Int64"})
+    verdicts = pd.qcut(table["weight"], len(WORDS), WORDS)
+    table = table.assign(verdict=verdicts, note="text")
+    imputer = dmc.Imputer(make("ordinal"), random_state=0).set_output(transform="pandas")
+    yield "imputer-ordinal", imputer.fit(table)
+    table = pd.DataFrame(reals.to_array(), columns=list("abcdefgh"))
+    yield "imputer-rowspace", dmc.Imputer("softimpute", random_state=0).fit(table)
+    yield "imputer", dmc.Imputer("svd", levels="continuous", random_state=0).fit(RATINGS.to_array())
+
+
+def cluster_models():
+    entries = dd.from_pandas(STARS.to_frame(), npartitions=2)
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=2, processes=False, protocol="tcp", **settings):
+        for method in MAIN_METHODS:
+            yield f"cluster-{method}", dmc.distributed.fit(make(method), entries)
+
+
+def main(folder):
+    folder.mkdir(exist_ok=True)
+    for name, model in [*local_models(), *cluster_models()]:
+        path, recorded = folder / f"{name}.dmc", folder / f"{name}.json"
+        if not path.exists():
+            dmc.save(model, path)
+        if not recorded.exists():
+            recorded.write_text(json.dumps(answers(name, dmc.load(path))) + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent / dmc.__version__)

@@ -1,0 +1,61 @@
+"""How the fitted state in a file of format 1 becomes today's.
+
+A new field of a record that has a default needs no step, nor does a new parameter of a model.
+Any other change needs one here. A step takes the saved fields as a dict, in which the inner
+records are already today's, and returns today's fields::
+
+    @record_step("units")
+    def _rename_spread(fields: Fields) -> Fields:
+        fields["scale"] = fields.pop("spread")
+        return fields
+
+If the record's class is gone, its step returns what takes its place: a finished object, or a
+``SimpleNamespace(**fields)`` for the step of its owner to take apart.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Fields = dict[str, Any]
+Step = Callable[[Fields], Any]
+
+_RECORD_STEPS: list[tuple[str, int, Step]] = []
+_MODEL_STEPS: list[tuple[str, int, Step]] = []
+
+
+def _adding_to(steps: list[tuple[str, int, Step]], name: str, until: int) -> Callable[[Step], Step]:
+    def add(step: Step) -> Step:
+        steps.append((name, until, step))
+        return step
+
+    return add
+
+
+def record_step(name: str, until: int = 1) -> Callable[[Step], Step]:
+    """Apply the function to each record of this name in a file of format ``until`` or earlier."""
+    return _adding_to(_RECORD_STEPS, name, until)
+
+
+def model_step(class_name: str, until: int = 1) -> Callable[[Step], Step]:
+    """The same for the attributes of the library's class of this name, and of its subclasses."""
+    return _adding_to(_MODEL_STEPS, class_name, until)
+
+
+def _apply(steps: list[tuple[str, int, Step]], names: set[str], fields: Any, version: int) -> Any:
+    for name, until, step in steps:
+        if name in names and version <= until:
+            fields = step(fields)
+    return fields
+
+
+def upgraded_record(name: str, fields: Fields, version: int) -> Any:
+    return _apply(_RECORD_STEPS, {name}, fields, version)
+
+
+def upgraded_model(cls: type, attributes: Fields, version: int) -> Fields:
+    names = {base.__name__ for base in cls.__mro__ if base.__module__.startswith("discretemc.")}
+    return _apply(_MODEL_STEPS, names, attributes, version)
+
+
+# The steps, which run in the order in which they stand. One that needs a method's code imports it
+# itself, so that loading a model imports no other method.
