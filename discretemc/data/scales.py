@@ -1,6 +1,6 @@
 """The legal values of each column."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,15 +14,35 @@ from discretemc._utils.arrays import Bools, Codes, Floats, Offsets, frozen
 from discretemc._utils.records import record
 
 NO_LEVELS = frozen(np.empty(0))
+UNBOUNDED = -np.inf, np.inf
 
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """Increasing levels, or none for real values. Named levels are numbered 0, 1, 2..."""
+    """Increasing levels, or none for real values. Named levels are numbered 0, 1, 2...
+
+    On a closed scale, such as stars, only the levels are legal. On an open one, such as ages, the
+    levels are the whole numbers seen, and any other is legal too. No legal value lies outside
+    ``bounds``, which give way to new entries unless they were declared.
+    """
 
     levels: Floats = field(default_factory=lambda: NO_LEVELS)
     declared: bool = False
     names: tuple[Any, ...] | None = None
+    is_open: bool = False
+    bounds: tuple[float, float] = UNBOUNDED
+    has_declared_bounds: bool = False
+
+    def within(self, low: float, high: float) -> "Scale":
+        """This scale with declared bounds, less the levels outside them."""
+        if self.names is not None:
+            raise ValueError("bounds apply to numbers, and these levels are words")
+        if not low <= high:
+            raise ValueError(f"bounds must be (low, high) in that order, not ({low}, {high})")
+        levels = self.levels[(low <= self.levels) & (self.levels <= high)]
+        if len(self.levels) and not len(levels):
+            raise ValueError(f"no level lies within the bounds ({low}, {high})")
+        return replace(self, levels=levels, bounds=(low, high), has_declared_bounds=True)
 
 
 @record("scales")
@@ -32,7 +52,8 @@ class Scales:
 
     Scale ``s`` has the levels ``levels[offsets[s]:offsets[s + 1]]``; with none it is real-valued.
     A position in ``levels`` is called a slot. Column code -1 is a column never seen, and gets
-    the scale that most columns have.
+    the scale that most columns have. The arrays from ``is_open`` on have an item for each scale;
+    without them every scale is closed and unbounded.
     """
 
     levels: Floats
@@ -40,6 +61,9 @@ class Scales:
     of_column: Codes
     declared: Bools
     names: dict[int, tuple[Any, ...]]
+    is_open: Bools | None = None
+    bounds: Floats | None = None
+    has_declared_bounds: Bools | None = None
 
     @classmethod
     def pack(cls, scales: Sequence[Scale], of_column: Codes) -> "Scales":
@@ -49,6 +73,9 @@ class Scales:
             frozen(of_column),
             frozen(np.array([scale.declared for scale in scales])),
             {s: scale.names for s, scale in enumerate(scales) if scale.names is not None},
+            frozen(np.array([scale.is_open for scale in scales])),
+            frozen(np.array([scale.bounds for scale in scales], float)),
+            frozen(np.array([scale.has_declared_bounds for scale in scales])),
         )
 
     @classmethod
@@ -59,9 +86,14 @@ class Scales:
         return len(self.declared)
 
     def __getitem__(self, scale: int) -> Scale:
-        declared = bool(self.declared[scale])
-        levels = self.levels[self.offsets[scale] : self.offsets[scale + 1]]
-        return Scale(levels, declared, self.names.get(scale))
+        return Scale(
+            self.levels[self.offsets[scale] : self.offsets[scale + 1]],
+            bool(self.declared[scale]),
+            self.names.get(scale),
+            bool(self._is_open[scale]),
+            UNBOUNDED if self.bounds is None else tuple(self.bounds[scale].tolist()),
+            self.has_declared_bounds is not None and bool(self.has_declared_bounds[scale]),
+        )
 
     def __iter__(self) -> Iterator[Scale]:
         return map(self.__getitem__, range(len(self)))
@@ -70,6 +102,44 @@ class Scales:
     def sizes(self) -> Offsets:
         """The number of levels of each scale."""
         return np.diff(self.offsets)
+
+    @cached_property
+    def _is_open(self) -> Bools:
+        return np.zeros(len(self), bool) if self.is_open is None else self.is_open
+
+    @cached_property
+    def is_closed(self) -> Bools:
+        """For each scale, whether its levels are its only legal values."""
+        return (self.sizes > 0) & ~self._is_open
+
+    def with_bounds(self, bounds: Mapping[int, tuple[float | None, float | None]]) -> "Scales":
+        """These scales with declared bounds, by column code. None leaves an end unbounded.
+
+        Columns go on sharing a scale if they are given the same bounds.
+        """
+        scales, of_column = list(self), self.of_column.copy()
+        positions: dict[tuple[int, float, float], int] = {}
+        for col, (low, high) in bounds.items():
+            ends = float(-np.inf if low is None else low), float(np.inf if high is None else high)
+            key = int(of_column[col]), *ends
+            if key not in positions:
+                positions[key] = len(scales)
+                scales.append(scales[of_column[col]].within(*ends))
+            of_column[col] = positions[key]
+        in_use, of_column = np.unique(of_column, return_inverse=True)
+        return Scales.pack([scales[s] for s in in_use], of_column.astype(np.int32))
+
+    def with_signs_of(self, values: Floats, cols: Codes) -> "Scales":
+        """These scales, each bounded at zero if none of its values, all given here, is negative."""
+        has_negative = np.zeros(len(self), bool)
+        has_negative[self.of_column[cols[values < 0]]] = True
+        bounds = np.tile(UNBOUNDED, (len(self), 1)) if self.bounds is None else self.bounds.copy()
+        is_inferred = ~self.is_closed
+        if self.has_declared_bounds is not None:
+            is_inferred &= ~self.has_declared_bounds
+        bounds[is_inferred & ~has_negative, 0] = bounds[is_inferred & ~has_negative, 0].clip(0)
+        bounds[is_inferred & has_negative & (bounds[:, 0] >= 0), 0] = -np.inf
+        return replace(self, bounds=frozen(bounds))
 
     @cached_property
     def _of_any_column(self) -> Codes:
@@ -104,29 +174,52 @@ class Scales:
         values = np.ascontiguousarray(values, np.float64)
         return indexing.locate(values, cols, self._of_any_column, self.offsets, bounds)
 
-    def snap(self, values: Floats, cols: Codes, boundaries: Floats | None = None) -> Floats:
-        """Legal values: the level that each value falls on, or itself in a real-valued column."""
+    def nearest_levels(
+        self, values: Floats, cols: Codes, boundaries: Floats | None = None
+    ) -> Floats:
+        """The level that each value falls on, or itself in a real-valued column."""
         if not len(self.levels):
             return values
         slots = self.slots(values, cols, boundaries)
-        snapped = self.levels.take(slots)
-        np.copyto(snapped, values, where=(slots < 0) | np.isnan(values))
-        return snapped
+        levels = self.levels.take(slots)
+        np.copyto(levels, values, where=(slots < 0) | np.isnan(values))
+        return levels
+
+    def snap(self, values: Floats, cols: Codes, boundaries: Floats | None = None) -> Floats:
+        """Legal values: a level, a whole number on an open scale, or a real number, in bounds.
+
+        On an open scale ``boundaries`` only choose between levels that are neighbouring numbers.
+        """
+        snapped = self.nearest_levels(values, cols, boundaries)
+        if self.is_closed.all():
+            return snapped
+        cells = np.flatnonzero(self._is_open.take(self.of(cols)))
+        if len(cells):
+            estimates, own_cols = np.asarray(values, float)[cells], cols[cells]
+            if boundaries is not None:
+                is_between = self._is_level(np.floor(estimates), own_cols)
+                is_between &= self._is_level(np.ceil(estimates), own_cols)
+                estimates = np.where(is_between, snapped[cells], estimates)
+            snapped[cells] = np.rint(estimates) + 0.0  # adding zero turns -0.0 into 0.0
+        return self.clip(snapped, cols)
+
+    def _is_level(self, values: Floats, cols: Codes) -> Bools:
+        return self.nearest_levels(values, cols) == values
 
     @cached_property
-    def _limits(self) -> tuple[Floats, Floats]:
-        discrete = self.sizes > 0
-        low, high = np.full(len(self), -np.inf), np.full(len(self), np.inf)
-        low[discrete] = self.levels[self.offsets[:-1][discrete]]
-        high[discrete] = self.levels[self.offsets[1:][discrete] - 1]
+    def limits(self) -> tuple[Floats, Floats]:
+        """The lowest and the highest legal value of each scale."""
+        bounds = np.tile(UNBOUNDED, (len(self), 1)) if self.bounds is None else self.bounds
+        low = np.where(self._is_open, np.ceil(bounds[:, 0]), bounds[:, 0])
+        high = np.where(self._is_open, np.floor(bounds[:, 1]), bounds[:, 1])
+        low[self.is_closed] = self.levels[self.offsets[:-1][self.is_closed]]
+        high[self.is_closed] = self.levels[self.offsets[1:][self.is_closed] - 1]
         return low, high
 
     def clip(self, values: Floats, cols: Codes) -> Floats:
-        """The values, kept between the lowest and highest level of their columns."""
-        if not len(self.levels):
-            return values
+        """The values, kept between the lowest and highest legal value of their columns."""
         scale = self.of(cols) if len(self) > 1 else 0
-        low, high = self._limits
+        low, high = self.limits
         return np.clip(values, low.take(scale), high.take(scale))
 
     def name(self, levels: Floats, cols: Codes) -> NDArray[Any]:
