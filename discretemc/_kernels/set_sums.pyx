@@ -34,9 +34,10 @@ from .gram cimport (
 # The copies for constant ranks exist only if the inner functions are inlined.
 cdef extern from *:
     """
-    #undef CYTHON_INLINE
-    #define CYTHON_INLINE inline __attribute__((always_inline))
+    #define inlined_void __attribute__((always_inline)) void
     """
+    # Cython has no syntax for a function's attributes, so this one comes with the return type.
+    ctypedef void inlined_void
 
 cdef enum:
     CELLS_PER_TASK = 2048
@@ -149,7 +150,7 @@ cdef inline Py_ssize_t read_set(
     return line
 
 
-cdef inline void add_row(Row row, Sets sets, int rank, double *table) noexcept nogil:
+cdef inline inlined_void add_row(Row row, Sets sets, int rank, double *table) noexcept nogil:
     cdef double x[MAX_RANK + 1]
     cdef double terms[MAX_SUMS]
     cdef int a, b, k, width = sums_size(rank)
@@ -172,7 +173,9 @@ cdef inline void add_row(Row row, Sets sets, int rank, double *table) noexcept n
             )
 
 
-cdef inline void add_row_of_rank(Row row, Sets sets, int rank, double *table) noexcept nogil:
+cdef inline inlined_void add_row_of_rank(
+    Row row, Sets sets, int rank, double *table
+) noexcept nogil:
     if rank == 1:
         add_row(row, sets, 1, table)
     elif rank == 2:
@@ -227,7 +230,7 @@ cdef inline Row row_of(
     return Row(cols + offsets[i], values + offsets[i], offsets[i + 1] - offsets[i])
 
 
-cdef inline void solve_set(
+cdef inline inlined_void solve_set(
     const double *sums, Sets sets, Py_ssize_t s, int rank, double *coefs, Py_ssize_t stride
 ) noexcept nogil:
     """Write the coefficients of each member of a set on the others."""
@@ -272,7 +275,7 @@ def coefficients(const double[:, ::1] table, const int64_t[:, ::1] places, bint 
     return result
 
 
-cdef inline void estimate_row(
+cdef inline inlined_void estimate_row(
     Row row, Sets sets, int rank, const double **coefs, double *totals
 ) noexcept nogil:
     """The two totals of GROUP cells of one row, given their columns' coefficients."""
