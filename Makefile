@@ -6,8 +6,7 @@ export PATH := $(BIN):$(PATH)
 PIP := $(PY) -m pip install --quiet
 KERNELS := $(wildcard $(addprefix discretemc/_kernels/*.,pyx pxd pxi h))
 PLUGINS := $(dir $(wildcard plugins/*/pyproject.toml))
-# The suite runs one process a core, so idle OpenMP threads must sleep and not spin.
-PYTEST := OMP_WAIT_POLICY=passive $(PY) -m pytest -q -n auto --dist loadgroup
+PYTEST := $(PY) -m pytest -q -n auto --dist loadgroup
 
 .PHONY: demo test test-baseline test-install test-memory lint docs install install-dev clean
 

@@ -8,18 +8,25 @@ cdef extern from *:
     #define DMC_HAS_AVX2 0
     #endif
     #ifdef _OPENMP
-    #define DMC_HAS_OPENMP 1
+    #include <omp.h>
     #else
-    #define DMC_HAS_OPENMP 0
+    #define omp_get_max_threads() 1
+    #define omp_get_num_procs() 1
     #endif
     """
     bint DMC_HAS_AVX2
-    bint DMC_HAS_OPENMP
+    int omp_get_max_threads()
+    int omp_get_num_procs()
 
 
 def has_avx2():
     return DMC_HAS_AVX2
 
 
-def has_openmp():
-    return DMC_HAS_OPENMP
+def max_threads():
+    """The calling thread's limit, which OMP_NUM_THREADS and threadpoolctl set."""
+    return omp_get_max_threads()
+
+
+def n_processors():
+    return omp_get_num_procs()

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from discretemc._utils.blas import ONE_THREAD
+
 from cython.parallel cimport prange, threadid
 from scipy.linalg.cython_blas cimport sgemm
 
@@ -19,6 +21,12 @@ cdef inline void multiply(
     sgemm("N", &transpose, &m, &n, &k, &one, <float *>a, &lda, <float *>b, &ldb, &keep, out, &m)
 
 
+cdef int threads_for(Py_ssize_t work, int n_threads):
+    if not ONE_THREAD.covers_all_threads:
+        return 1  # BLAS would start threads of its own under each of ours
+    return min(n_threads, 1 + work // WORK_PER_THREAD)
+
+
 def times(const float[:, ::1] tall, const float[:, ::1] small, int n_threads=1):
     """tall @ small, starting on a cache line."""
     cdef Py_ssize_t start, n = tall.shape[0], inner = tall.shape[1], width = small.shape[1]
@@ -26,7 +34,7 @@ def times(const float[:, ::1] tall, const float[:, ::1] small, int n_threads=1):
     start = -buffer.ctypes.data % 64 // 4
     result = buffer[start : start + n * width].reshape(n, width)
     cdef float[:, ::1] out = result
-    n_threads = min(n_threads, 1 + n * inner * width // WORK_PER_THREAD)
+    n_threads = threads_for(n * inner * width, n_threads)
     for start in prange(0, n, SLAB, nogil=True, num_threads=n_threads, schedule="static"):
         multiply(
             b"N", width, min(SLAB, n - start), inner, &small[0, 0], width, &tall[start, 0], inner,
@@ -49,7 +57,7 @@ def cross(
     cdef const float *source
     cdef float *weighted
     cdef float weight
-    n_threads = min(n_threads, 1 + n * height * width // WORK_PER_THREAD)
+    n_threads = threads_for(n * height * width, n_threads)
     result = np.zeros((n_parts, height, width), np.float32)
     cdef float[:, :, ::1] parts = result
     cdef float[:, ::1] scratch = np.empty((n_threads, SLAB * width), np.float32)

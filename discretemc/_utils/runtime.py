@@ -2,87 +2,70 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 from pathlib import Path
-from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+
+from discretemc._utils import blas, openmp
 
 RandomState = int | np.random.Generator | np.random.RandomState | None
 Step = TypeVar("Step")
 
 QUIET_SECONDS = 2.0
-_CGROUP_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 WORKER_THREADS: ContextVar[int] = ContextVar("worker_threads", default=0)
 """Set while a step runs on a cluster, where the worker's own number of threads decides."""
 
-
-class _Process:
-    forked = False
-    blas_lock = Lock()
-    blas_users = 0
-    restore_blas: Callable[[], None]
-
-
-def _after_fork() -> None:
-    _Process.forked = True
-    _Process.blas_lock = Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """Threads for a kernel: None and -1 mean all cores, -2 all but one, and so on."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be a non-zero integer or None, not {n_jobs!r}")
-    if _Process.forked:
-        return 1  # libgomp's threads do not survive a fork, and waiting for them hangs
-    if WORKER_THREADS.get():
-        return WORKER_THREADS.get()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cores = cores or 1
-    if n_jobs is not None and n_jobs > 0:
-        return min(int(n_jobs), 4 * cores)
-    # joblib and Dask set this in their workers so that nested pools share the cores.
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    if limit.isdigit():
-        cores = min(cores, int(limit))
-    return max(1, cores + 1 + int(n_jobs or -1))
+_CALLERS_LIMIT: ContextVar[int] = ContextVar("callers_limit", default=0)
+"""OpenMP's limit from before BLAS was limited, which lowers it if the two share a runtime."""
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which must be loaded to be found
+def _usable_cores(n_processors: int) -> int:
+    """The processors, or fewer under a container's CPU quota."""
+    import joblib
 
-    return ThreadpoolController().select(user_api="blas")
+    with openmp.unbound():
+        return min(n_processors, joblib.cpu_count())
+
+
+def _thread_limit() -> int:
+    return _CALLERS_LIMIT.get() or openmp.max_threads()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for a kernel: None and -1 mean all cores, -2 all but one, and so on.
+
+    "All" is at most the limit set by ``threadpool_limits``, or by ``OMP_NUM_THREADS``, through
+    which joblib and Dask share the cores among their workers.
+    """
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be a non-zero integer or None, not {n_jobs!r}")
+    if openmp.is_forked:
+        return 1
+    if WORKER_THREADS.get():
+        return WORKER_THREADS.get()
+    cores = _usable_cores(openmp.n_processors())
+    if n_jobs is not None and n_jobs > 0:
+        return min(int(n_jobs), 4 * cores)
+    return max(1, min(cores, _thread_limit()) + 1 + int(n_jobs or -1))
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS from competing with the kernels, or changing the order of a sum.
-
-    The limit is process-wide, so it is lifted only when the last thread leaves.
-    """
-    with _Process.blas_lock:
-        if _Process.blas_users == 0:
-            _Process.restore_blas = _blas().limit(limits=1).restore_original_limits
-        _Process.blas_users += 1
+    """Keep BLAS from competing with the kernels, or changing the order of a sum."""
+    before = _CALLERS_LIMIT.set(_thread_limit())
     try:
-        yield
+        with blas.ONE_THREAD.applied():
+            yield
     finally:
-        with _Process.blas_lock:
-            _Process.blas_users -= 1
-            if _Process.blas_users == 0:
-                _Process.restore_blas()
+        _CALLERS_LIMIT.reset(before)
 
 
 def seed_from(random_state: RandomState) -> int:
@@ -98,11 +81,30 @@ def seed_from(random_state: RandomState) -> int:
         ) from None
 
 
+def _cgroup_memory_limits(root: Path) -> Iterator[int]:
+    """The limits of this process's control group and of those above it, in cgroup v1 and v2."""
+    membership = root / "proc/self/cgroup"
+    if not membership.exists():
+        return
+    for line in membership.read_text().splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers:
+            mount, name = root / "sys/fs/cgroup", "memory.max"
+        elif "memory" in controllers.split(","):
+            mount, name = root / "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+        else:
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in [own, *own.parents]:
+            # A container sees only some of the groups, and "max" stands for no limit.
+            with suppress(OSError, ValueError):
+                yield int((mount / folder / name).read_text())
+
+
 @cache
-def _memory_limit() -> float:
+def _memory_limit(root: Path = Path("/")) -> float:
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    container = _CGROUP_MEMORY.read_text().strip() if _CGROUP_MEMORY.exists() else ""
-    return min(physical, int(container)) if container.isdigit() else physical
+    return min([physical, *_cgroup_memory_limits(root)])
 
 
 def require_memory(n_bytes: float, what: str) -> None:

@@ -29,7 +29,6 @@ def check(kind, folder):
     subprocess.run(
         [sys.executable, "setup.py", "-q", "build_ext", "-i"], cwd=folder, env=env, check=True
     )
-    env["OMP_WAIT_POLICY"] = "passive"
     if kind == "address":
         env["LD_PRELOAD"] = " ".join(map(runtime_library, ["libasan.so", "libstdc++.so"]))
         env["ASAN_OPTIONS"] = "detect_leaks=0:allocator_may_return_null=1"
