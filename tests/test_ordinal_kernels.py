@@ -8,7 +8,7 @@ from scipy.special import log_ndtr, ndtr
 from discretemc import _kernels
 from discretemc.completers.ordinal import priors
 from discretemc.completers.ordinal.chain import RELAXED, singles
-from discretemc.completers.ordinal.lines import Lines
+from discretemc.completers.ordinal.lines import SamplerLines
 
 CUTS = singles(np.array([-1e6, -0.6, 0.3, 1e6]))
 FIXED_NOISE = {"shape": 1e12, "rate": 1e12, "scales_prior": False, "most_precision": 1e5}
@@ -17,7 +17,7 @@ FIXED_NOISE = {"shape": 1e12, "rate": 1e12, "scales_prior": False, "most_precisi
 def copies_of_a_line(n, segments, fractions=()):
     """n lines with the same entries, and so n independent chains with the same posterior."""
     size = len(segments)
-    return Lines.of(
+    return SamplerLines.of(
         np.arange(n + 1) * size,
         np.pad(np.tile(np.arange(size, dtype=np.int32), n), (0, 8)),
         np.pad(np.tile(np.array(segments, np.int32), n), (0, 8)),

@@ -10,7 +10,7 @@ from discretemc._utils.records import record
 from discretemc.completers.ordinal import lines, priors
 from discretemc.completers.ordinal.cuts import draw_cuts, has_free_cuts
 from discretemc.completers.ordinal.layout import Layout
-from discretemc.completers.ordinal.lines import Lines
+from discretemc.completers.ordinal.lines import SamplerLines
 from discretemc.completers.ordinal.links import Links
 from discretemc.core.shards import Axis, Shards
 
@@ -25,7 +25,7 @@ class Side:
     """What stays fixed about the rows, or the columns. A line with no entries has zero features."""
 
     axis: Axis
-    shards: Shards[Lines]
+    shards: Shards[SamplerLines]
     counts: Offsets
     features: Singles
     feature_gram: Floats
@@ -48,7 +48,7 @@ class Prior:
 
 @record("ordinal.state")
 @dataclass(frozen=True, eq=False)
-class State:
+class SideDraw:
     """One side's current draw. A line with no entries has zero factors and takes no part."""
 
     factors: Singles
@@ -62,8 +62,8 @@ class State:
 @dataclass(frozen=True, eq=False)
 class Chain:
     rank: int
-    rows: State
-    cols: State
+    rows: SideDraw
+    cols: SideDraw
     cuts: Floats
 
 
@@ -104,7 +104,7 @@ class Sampler:
         rows, cols = (self._first_state(side, rank, rng) for side in (self.rows, self.cols))
         return Chain(rank, rows, cols, self.links.cuts)
 
-    def _first_state(self, side: Side, rank: int, rng: np.random.Generator) -> State:
+    def _first_state(self, side: Side, rank: int, rng: np.random.Generator) -> SideDraw:
         layout = Layout(rank, side.axis)
         spread = (0.4 / max(rank, 1)) ** 0.25
         factors = np.zeros((len(side.counts), layout.width), np.float32)
@@ -116,7 +116,7 @@ class Sampler:
         coefficients[0, layout.constant] = 1
         shape, precision = 10.0, 1.0 if side.axis == "row" else 1.6
         root = np.diag(np.append(np.full(rank, spread), 0.5))
-        return State(
+        return SideDraw(
             factors,
             np.full(len(factors), precision, np.float32),
             tall.cross(factors, factors, self.n_threads),
@@ -149,14 +149,14 @@ class Sampler:
     def _draw(
         self,
         side: Side,
-        state: State,
+        state: SideDraw,
         other_side: Side,
-        other: State,
+        other: SideDraw,
         rank: int,
         bounds: Singles,
         moves_priors: bool,
         rng: np.random.Generator,
-    ) -> State:
+    ) -> SideDraw:
         layout, prior, n_threads = Layout(rank, side.axis), state.prior, self.n_threads
         gram = design_gram(other.factors, other_side.counts * other.precision)
         into, back = layout.basis(prior.root, gram)
@@ -176,7 +176,7 @@ class Sampler:
         weights, free = precision if layout.scales_prior else None, layout.free
         gram = tall.cross(factors, factors, n_threads, weights)
         if not moves_priors:
-            return State(factors, precision, gram, prior, state.ridges)
+            return SideDraw(factors, precision, gram, prior, state.ridges)
         sums = tall.cross(side.features, factors, n_threads, weights)[:, free]
         feature_gram = side.feature_gram
         if layout.scales_prior:
@@ -193,4 +193,4 @@ class Sampler:
         )
         mean_precision = 1.0 if side.axis == "row" else None
         shape, rate = priors.draw_noise_prior(precision[side.counts > 0], mean_precision, rng)
-        return State(factors, precision, gram, Prior(coefficients, root, shape, rate), ridges)
+        return SideDraw(factors, precision, gram, Prior(coefficients, root, shape, rate), ridges)

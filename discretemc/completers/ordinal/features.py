@@ -1,6 +1,6 @@
 """What a line's prior mean is regressed on: its count, which cells it has, and side information."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,12 @@ import pandas as pd
 from discretemc._kernels import tall
 from discretemc._utils.arrays import Floats, Integers, Offsets, Singles
 from discretemc._utils.records import record
-from discretemc.completers.ordinal.lines import Lines, sum_partners
+from discretemc.completers.ordinal.lines import SamplerLines, sum_partners
+from discretemc.completers.ordinal.pattern import count_weights
 from discretemc.core.shards import Shards
 from discretemc.data.labels import Labels, plain
 from discretemc.data.observations import Observations
 
-_MOST_PATTERNS = 64
-_LINES_PER_PATTERN = 12
-_DENSEST_PATTERN = 0.7
-_THINNEST_PATTERN = 5  # entries a line; with fewer, singular vectors only pick out small islands
-_POWER_ITERATIONS = 4
 _MOST_CATEGORIES = 100
 _FURTHEST_SCORE = 5
 
@@ -107,40 +103,6 @@ def with_labels_of(observations: Observations, attributes: list[Attributes | Non
     return observations.extend(Observations(rows, cols, np.full(len(positions), np.nan)))
 
 
-def _orthonormal(vectors: Singles, n_threads: int) -> Singles:
-    """Orthonormal columns with the same span, and zero columns if there are too many."""
-    squares, turn = np.linalg.eigh(tall.cross(vectors, vectors, n_threads))
-    scale = (squares > 1e-6 * squares[-1]) / np.sqrt(np.maximum(squares, 1e-30))
-    return tall.times(vectors, (turn * scale).astype(np.float32), n_threads)
-
-
-def _powers(counts: Integers, power: float) -> Singles:
-    return (np.maximum(counts, 1)[:, None] ** power).astype(np.float32)
-
-
-def pattern_basis(
-    own: Shards[Lines],
-    other: Shards[Lines],
-    counts: Offsets,
-    other_counts: Offsets,
-    rng: np.random.Generator,
-    n_threads: int,
-) -> Singles:
-    """The main ways in which lines differ in the cells that they have, as weights on the other
-    side's lines: leading singular vectors of the pattern, by subspace iteration."""
-    n_own, n_other = int(np.count_nonzero(counts)), int(np.count_nonzero(other_counts))
-    size = min(_MOST_PATTERNS, n_own // _LINES_PER_PATTERN, n_other + 7) // 8 * 8
-    cells = n_own * n_other
-    if size == 0 or not _THINNEST_PATTERN * cells**0.5 < counts.sum() < _DENSEST_PATTERN * cells:
-        return np.empty((len(other_counts), 0), np.float32)
-    own_weights, other_weights = _powers(counts, -1.0), _powers(other_counts, -0.25)
-    basis = rng.standard_normal((len(other_counts), size), np.float32)
-    for _ in range(_POWER_ITERATIONS):
-        sums = sum_partners(own, basis * other_weights, n_threads) * own_weights
-        basis = _orthonormal(sum_partners(other, sums, n_threads) * other_weights, n_threads)
-    return basis * other_weights
-
-
 @record("ordinal.features")
 @dataclass(frozen=True, eq=False)
 class Features:
@@ -150,19 +112,21 @@ class Features:
     attributes: Attributes | None
     center: Singles
     spread: Singles
+    uses_count: bool = True
 
     @classmethod
     def fit(
         cls,
         basis: Singles,
+        uses_count: bool,
         attributes: Attributes | None,
-        shards: Shards[Lines],
+        shards: Shards[SamplerLines],
         counts: Offsets,
         labels: pd.Index,
         n_threads: int,
     ) -> tuple["Features", Singles]:
         """The recipe, and the table that it gives for these lines."""
-        raw = cls(basis, attributes, np.zeros(1, np.float32), np.ones(1, np.float32))
+        raw = cls(basis, attributes, np.zeros(1, np.float32), np.ones(1, np.float32), uses_count)
         table = raw.table(shards, counts, labels, n_threads)
         n_seen = np.count_nonzero(counts)
         table[counts == 0] = 0
@@ -173,7 +137,7 @@ class Features:
         spread[1] = max(np.sqrt(variances[1]), 0.1)
         spread[patterns] = max(np.sqrt(variances[patterns].sum() / max(basis.shape[1], 1)), 1e-3)
         center[0] = 0
-        features = cls(basis, attributes, center.astype(np.float32), spread.astype(np.float32))
+        features = replace(raw, center=center.astype(np.float32), spread=spread.astype(np.float32))
         table -= features.center
         table /= features.spread
         table[counts == 0] = 0
@@ -188,7 +152,7 @@ class Features:
 
     def table(
         self,
-        shards: Shards[Lines] | None,
+        shards: Shards[SamplerLines] | None,
         counts: Integers,
         labels: pd.Index | None,
         n_threads: int,
@@ -196,10 +160,12 @@ class Features:
         """One row for each line. With no shards the lines are empty; with no labels, unknown."""
         n_patterns = self.basis.shape[1]
         table = np.zeros((len(counts), len(self.groups)), np.float32)
-        table[:, 0], table[:, 1] = 1, np.log(np.maximum(counts, 1))
+        table[:, 0] = 1
+        if self.uses_count:
+            table[:, 1] = np.log(np.maximum(counts, 1))
         if shards is not None and n_patterns:
             sums = sum_partners(shards, self.basis, n_threads)
-            np.multiply(sums, _powers(counts, -0.5), out=table[:, 2 : 2 + n_patterns])
+            np.multiply(sums, count_weights(counts, -0.5), out=table[:, 2 : 2 + n_patterns])
         if self.attributes is not None and labels is not None:
             table[:, 2 + n_patterns :] = self.attributes.of(labels)
         table -= self.center

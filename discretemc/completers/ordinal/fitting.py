@@ -10,9 +10,10 @@ from discretemc._utils.arrays import Offsets
 from discretemc._utils.runtime import require_memory, with_progress
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.ordinal.chain import Chain, Prior, Sampler, Side
-from discretemc.completers.ordinal.features import Attributes, Features, pattern_basis
+from discretemc.completers.ordinal.features import Attributes, Features
 from discretemc.completers.ordinal.layout import Layout, width_for
 from discretemc.completers.ordinal.lines import group_entries
+from discretemc.completers.ordinal.pattern import is_scattered, pattern_basis
 from discretemc.completers.ordinal.posterior import MOST_DRAWS, Margin, Posterior
 from discretemc.completers.ordinal.resizing import resize
 from discretemc.completers.ordinal.segmenting import choose_links
@@ -84,11 +85,16 @@ def _set_up(
     counts = entries.row_counts, entries.col_counts
     labels = entries.outline.row_labels, entries.outline.col_labels
     rng = np.random.default_rng([seed, 0])
+    uses_pattern = all(is_scattered(shards[k], counts[k], counts[1 - k]) for k in (0, 1))
     sides, recipes = [], []
     for k, axis in enumerate(AXES):
-        basis = pattern_basis(shards[k], shards[1 - k], counts[k], counts[1 - k], rng, n_threads)
+        basis = np.empty((len(counts[1 - k]), 0), np.float32)
+        if uses_pattern:
+            basis = pattern_basis(
+                shards[k], shards[1 - k], counts[k], counts[1 - k], rng, n_threads
+            )
         recipe, table = Features.fit(
-            basis, attributes[k], shards[k], counts[k], labels[k], n_threads
+            basis, uses_pattern, attributes[k], shards[k], counts[k], labels[k], n_threads
         )
         gram = tall.cross(table, table, n_threads)
         sides.append(Side(axis, shards[k], counts[k], table, gram, recipe.groups))

@@ -9,7 +9,7 @@ from discretemc._kernels import gibbs, tall
 from discretemc._utils.arrays import Codes, Floats, Integers, Singles
 from discretemc.completers.ordinal.chain import RELAXED, design_gram, move, singles
 from discretemc.completers.ordinal.layout import Layout
-from discretemc.completers.ordinal.lines import Lines, group_entries
+from discretemc.completers.ordinal.lines import SamplerLines, group_entries
 from discretemc.completers.ordinal.posterior import MOST_DRAWS, Margin, Posterior
 from discretemc.core.shards import Axis, LocalShards, Shard
 from discretemc.data.labels import Labels
@@ -22,7 +22,7 @@ _GROWTH_TO_REDRAW = 0.5
 
 def _entries_of(
     observations: Observations, axis: Axis, codes: Integers, posterior: Posterior
-) -> Lines:
+) -> SamplerLines:
     """The entries of those lines, which rise. Each has random numbers made from its entries."""
     own = observations.row_codes if axis == "row" else observations.col_codes
     is_wanted = np.zeros(observations.shape[axis == "column"], bool)
@@ -34,7 +34,7 @@ def _entries_of(
     if len(lines.fractions):
         content = pd.util.hash_array(content) ^ np.nan_to_num(lines.fractions).view("u4")
     running = np.cumsum(np.append(np.uint64(0), pd.util.hash_array(content)))
-    return Lines.of(
+    return SamplerLines.of(
         offsets, lines.others, lines.segments, lines.fractions, np.diff(running[offsets])
     )
 
@@ -42,7 +42,7 @@ def _entries_of(
 def _redraw(
     margin: Margin,
     codes: Integers,
-    lines: Lines,
+    lines: SamplerLines,
     labels: pd.Index | None,
     axis: Axis,
     posterior: Posterior,

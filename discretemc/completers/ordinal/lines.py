@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
 from discretemc._kernels import gibbs
 from discretemc._utils.arrays import Codes, Floats, Offsets, Singles
 from discretemc._utils.runtime import thread_count
 from discretemc.completers.ordinal.links import Links
 from discretemc.core.shards import Axis, Shard, Shards
+from discretemc.data.lines import Lines, group_sorted
 
 _ENTRIES_PER_TASK = 2048
 _MOST_TASKS = 512
@@ -23,14 +23,12 @@ _LINE_OVERHEAD = 32  # a line costs about as much as this many entries
 
 
 @dataclass(frozen=True, eq=False)
-class Lines:
+class SamplerLines(Lines):
     """Entries grouped by line and sorted within it, as the ``gibbs`` kernel describes.
 
     ``streams`` names each line's random numbers; ``tasks`` marks runs of about equal work.
     """
 
-    offsets: Offsets
-    others: Codes
     segments: Codes
     fractions: Singles
     streams: NDArray[np.uint64]
@@ -45,7 +43,7 @@ class Lines:
         segments: Codes,
         fractions: Singles,
         streams: NDArray[np.uint64],
-    ) -> "Lines":
+    ) -> "SamplerLines":
         work = offsets + _LINE_OVERHEAD * np.arange(len(offsets))
         marks = np.arange(0, work[-1], max(_ENTRIES_PER_TASK, work[-1] // _MOST_TASKS))
         tasks = np.searchsorted(work, np.append(marks, work[-1]))
@@ -53,18 +51,17 @@ class Lines:
         return cls(offsets, others, segments, fractions, streams, tasks, longest)
 
 
-def group_entries(shard: Shard, axis: Axis, links: Links) -> Lines:
+def group_entries(shard: Shard, axis: Axis, links: Links) -> SamplerLines:
     entries, span = shard.observations, shard.span
     segments, fractions = links.encode(entries.values, entries.col_codes)
     sides = slice(None, None, 1 if axis == "row" else -1)
-    payload = np.arange(len(entries), dtype=np.int32) if len(fractions) else segments
-    codes = (entries.row_codes, entries.col_codes)[sides]
-    grouped = sparse.csr_array((payload, codes), entries.shape[sides])
-    return Lines.of(
-        grouped.indptr[span.start : span.stop + 1].astype(np.int64),
-        np.pad(grouped.indices.astype(np.int32, copy=False), (0, 8)),
-        np.pad(segments[grouped.data] if len(fractions) else grouped.data, (0, 8)),
-        fractions[grouped.data] if len(fractions) else fractions,
+    owners, others = (entries.row_codes, entries.col_codes)[sides]
+    offsets, order = group_sorted(owners, others, *entries.shape[sides])
+    return SamplerLines.of(
+        offsets[span.start : span.stop + 1],
+        np.pad(others[order], (0, 8)),
+        np.pad(segments[order], (0, 8)),
+        fractions[order] if len(fractions) else fractions,
         pd.util.hash_array(np.arange(span.start, span.stop)),
     )
 
@@ -73,17 +70,21 @@ def _joined(parts: list[Singles]) -> Singles:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _pieces(shards: Shards[Lines], *arrays: Singles) -> list[tuple[Singles, ...]]:
+def _pieces(shards: Shards[SamplerLines], *arrays: Singles) -> list[tuple[Singles, ...]]:
     return [tuple(array[span] for array in arrays) for span in shards.spans]
 
 
-def _run(lines: Lines, own: tuple[Singles, ...], kernel: str, *shared: Any) -> Any:
+def _run(lines: SamplerLines, own: tuple[Singles, ...], kernel: str, *shared: Any) -> Any:
     """A kernel's last argument is its threads, and a worker has its own number of them."""
     return getattr(gibbs, kernel)(lines, *own, *shared[:-1], thread_count(shared[-1]))
 
 
 def draw_lines(
-    shards: Shards[Lines], factors: Singles, prior_means: Singles, precision: Singles, *shared: Any
+    shards: Shards[SamplerLines],
+    factors: Singles,
+    prior_means: Singles,
+    precision: Singles,
+    *shared: Any,
 ) -> tuple[Singles, Singles]:
     """``gibbs.draw_lines`` over all shards."""
     parts = shards.map(
@@ -93,7 +94,7 @@ def draw_lines(
 
 
 def cut_derivatives(
-    shards: Shards[Lines], factors: Singles, precision: Singles, *shared: Any
+    shards: Shards[SamplerLines], factors: Singles, precision: Singles, *shared: Any
 ) -> Floats:
     """``gibbs.cut_derivatives`` over all shards."""
     return np.sum(
@@ -101,6 +102,6 @@ def cut_derivatives(
     )
 
 
-def sum_partners(shards: Shards[Lines], values: Singles, n_threads: int) -> Singles:
+def sum_partners(shards: Shards[SamplerLines], values: Singles, n_threads: int) -> Singles:
     """``gibbs.sum_partners`` over all shards."""
     return _joined(shards.map(_run, "sum_partners", values, n_threads, each=_pieces(shards)))

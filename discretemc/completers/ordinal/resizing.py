@@ -4,7 +4,7 @@ import numpy as np
 
 from discretemc._kernels import tall
 from discretemc._utils.arrays import Floats, Reals
-from discretemc.completers.ordinal.chain import Chain, Prior, Sampler, Side, State, singles
+from discretemc.completers.ordinal.chain import Chain, Prior, Sampler, Side, SideDraw, singles
 from discretemc.completers.ordinal.layout import Layout, width_for
 from discretemc.completers.ordinal.tally import centered, centering_frame
 
@@ -17,13 +17,13 @@ _HIGHEST_RANK = 254
 
 def _resized(
     side: Side,
-    state: State,
+    state: SideDraw,
     frame: Floats,
     layouts: tuple[Layout, Layout],
     spread: float,
     rng: np.random.Generator,
     n_threads: int,
-) -> State:
+) -> SideDraw:
     """The state in that frame, less its last factors or with new random ones of that spread."""
     (old, new), prior = layouts, state.prior
     n_kept = min(old.rank, new.rank)
@@ -42,7 +42,7 @@ def _resized(
         prior.coefficients @ mapping, np.linalg.cholesky(covariance), prior.shape, prior.rate
     )
     gram = tall.cross(factors, factors, n_threads)
-    return State(factors, state.precision, gram, prior, state.ridges)
+    return SideDraw(factors, state.precision, gram, prior, state.ridges)
 
 
 def _better_rank(sampler: Sampler, chain: Chain, variances: Reals, may_grow: bool) -> int:

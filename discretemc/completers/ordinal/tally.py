@@ -11,7 +11,7 @@ import numpy as np
 from discretemc._kernels import tall
 from discretemc._utils.arrays import Floats, Reals, Singles
 from discretemc._utils.records import record
-from discretemc.completers.ordinal.chain import Chain, State, singles
+from discretemc.completers.ordinal.chain import Chain, SideDraw, singles
 from discretemc.completers.ordinal.layout import Layout
 
 
@@ -29,7 +29,7 @@ class Sums:
     precision_draws: Singles
 
     @classmethod
-    def like(cls, state: State, n_draws: int) -> "Sums":
+    def like(cls, state: SideDraw, n_draws: int) -> "Sums":
         n_lines, width = len(state.factors) + 1, state.factors.shape[1]
         return cls(
             np.zeros((n_lines, width), np.float32),
@@ -42,7 +42,7 @@ class Sums:
         )
 
     def add(
-        self, state: State, layout: Layout, frame: Floats, slots: slice, n_threads: int
+        self, state: SideDraw, layout: Layout, frame: Floats, slots: slice, n_threads: int
     ) -> None:
         factors, prior = tall.times(state.factors, singles(frame), n_threads), state.prior
         root = prior.root.T @ frame[layout.free]
@@ -55,7 +55,7 @@ class Sums:
         self.precision_draws[:-1, slots] = state.precision[:, None]
 
 
-def centered(state: State, layout: Layout) -> tuple[Floats, Floats]:
+def centered(state: SideDraw, layout: Layout) -> tuple[Floats, Floats]:
     """The mean of the latent factors, and their covariance, kept clear of zero."""
     rank, n_lines = layout.rank, state.gram[layout.constant, layout.constant]
     mean = state.gram[layout.constant, :rank] / n_lines
