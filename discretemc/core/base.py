@@ -1,6 +1,7 @@
 """Optional base classes that leave a method only its mathematics, on integer codes."""
 
 import copy
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
@@ -14,6 +15,8 @@ from sklearn.exceptions import NotFittedError
 
 from discretemc._utils.arrays import Codes, Floats, Reals
 from discretemc._utils.runtime import single_threaded_blas
+from discretemc.core.concurrency import on_snapshot, write_lock
+from discretemc.core.protocol import QUERIES
 from discretemc.data.effects import Effects
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations, as_observations
@@ -53,7 +56,17 @@ class BaseCompleter(BaseEstimator):
     Otherwise such cells get the row and column effects of the data.
     """
 
+    uses_features: ClassVar[bool] = False
+    """Whether the method learns from ``observations.row_features`` and ``col_features``."""
+
     observations_: Observations
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Let every query, a plugin's own too, see a whole model while another thread updates."""
+        super().__init_subclass__(**kwargs)
+        for name in QUERIES:
+            if inspect.isfunction(vars(cls).get(name)):
+                setattr(cls, name, on_snapshot(vars(cls)[name]))
 
     def fit_codes(self, observations: Observations) -> None:
         """Learn from at least one entry. ``observations_`` is already set."""
@@ -67,9 +80,26 @@ class BaseCompleter(BaseEstimator):
         """A discrete method's level for each cell: by default the nearest to its estimate."""
         return self.observations_.scales.snap(self.estimate_any(rows, cols), cols)
 
-    def fit(self, observations: Any, y: None = None) -> Self:
-        """Learn from ``Observations`` or a wide table. If it fails, the model stays as it was."""
-        observations = as_observations(observations)
+    def fit(
+        self,
+        observations: Any,
+        y: None = None,
+        *,
+        row_features: Any = None,
+        col_features: Any = None,
+    ) -> Self:
+        """Learn from ``Observations`` or a wide table. If it fails, the model stays as it was.
+
+        Parameters
+        ----------
+        observations : Observations, DataFrame, array or sparse matrix
+        row_features, col_features : DataFrame, optional
+            Side information, indexed by label: numbers, dates or categories, with gaps or without.
+            It may also come on the ``Observations``. A label that has features and no entries
+            joins the model.
+        """
+        observations = as_observations(observations, row_features, col_features)
+        observations = observations.with_feature_labels()
         with self.drafting(observations) as draft:
             draft.fit_codes(observations)
         return self
@@ -79,13 +109,14 @@ class BaseCompleter(BaseEstimator):
         """A shallow copy to work on, which replaces this model's state only on success."""
         if not len(observations) + observations.n_remote:
             raise ValueError("there is too little data to fit: no cell is observed")
-        draft = copy.copy(self)
-        if afresh:
-            draft.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")}
-        draft.observations_ = observations
-        with single_threaded_blas():
-            yield draft
-        self.__dict__ = draft.__dict__
+        with write_lock(self):
+            draft = copy.copy(self)
+            if afresh:
+                draft.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")}
+            draft.observations_ = observations
+            with single_threaded_blas():
+                yield draft
+            self.__dict__ = draft.__dict__
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "observations_")
@@ -126,10 +157,12 @@ class BaseCompleter(BaseEstimator):
             estimates[placed] = self.estimate_codes(rows[placed], cols[placed])
         return self.keep_in_range(estimates, cols)
 
+    @on_snapshot
     def predict_continuous(self, rows: Any, cols: Any) -> Floats:
         """A real-valued estimate of each cell, on the data's own scale."""
         return self.estimate_any(*self.fitted_observations().encode(rows, cols))
 
+    @on_snapshot
     def predict(self, rows: Any, cols: Any) -> NDArray[Any]:
         """Each cell's legal level if the method is discrete, else its real-valued estimate."""
         if not self.discrete:
@@ -137,6 +170,7 @@ class BaseCompleter(BaseEstimator):
         row_codes, col_codes = self.fitted_observations().encode(rows, cols)
         return self.observations_.scales.name(self.level_codes(row_codes, col_codes), col_codes)
 
+    @on_snapshot
     def recommend(
         self, rows: Any = None, n: int = 10, *, cols: Any = None, seen: Any = None
     ) -> pd.DataFrame:
@@ -155,13 +189,16 @@ class FoldInCompleter(BaseCompleter):
         """
         raise NotImplementedError
 
-    def predict_new_rows(self, observations: Any, rows: Any, cols: Any) -> Floats:
+    def predict_new_rows(
+        self, observations: Any, rows: Any, cols: Any, *, row_features: Any = None
+    ) -> Floats:
         """Real-valued estimates for cells of rows that the fit never saw, from their entries.
 
         The model does not change, and no row's answer depends on the other rows given.
         """
         seen = self.fitted_observations()
-        known = as_observations(observations).on_columns_of(seen)
+        known = as_observations(observations, row_features).on_columns_of(seen)
+        known = known.with_feature_labels()
         row_codes, col_codes = known.encode(rows, cols)
         row_codes = np.where(row_codes == UNKNOWN, np.int32(known.shape[0]), row_codes)
         with single_threaded_blas():
@@ -170,7 +207,22 @@ class FoldInCompleter(BaseCompleter):
 
 
 class OnlineCompleter(FoldInCompleter):
-    """A completer that also takes in more entries with no refit."""
+    """A completer that also takes in more entries, as a rule with no refit.
+
+    Attributes
+    ----------
+    n_fitted_ : int
+        The number of entries at the last full fit.
+    """
+
+    n_fitted_: int
+
+    @contextmanager
+    def drafting(self, observations: Observations, *, afresh: bool = True) -> Iterator[Self]:
+        with super().drafting(observations, afresh=afresh) as draft:
+            if afresh:
+                draft.n_fitted_ = len(observations) + observations.n_remote
+            yield draft
 
     def update_codes(self, previous: Observations, added: Observations) -> None:
         """Learn from ``added``. ``observations_`` is already ``previous`` plus those entries.
@@ -181,22 +233,63 @@ class OnlineCompleter(FoldInCompleter):
         """
         raise NotImplementedError
 
-    def partial_fit(self, observations: Any, *, duplicates: Duplicates = "error") -> Self:
+    def needs_refit(self, previous: Observations, added: Observations) -> bool:
+        """Whether to call ``refit_codes`` on all the entries, in place of ``update_codes``.
+
+        Updates drift from what a full fit would give. Refitting each time the data double bounds
+        that drift, and all the refits together cost about two fits. A method may add reasons.
+        """
+        merged = self.observations_
+        if previous.n_remote:  # the entries that a refit needs stayed on a cluster
+            return False
+        has_doubled = len(merged) >= 2 * self.n_fitted_
+        return has_doubled or (self.uses_features and _gains_features(previous, merged))
+
+    def refit_codes(self, observations: Observations) -> None:
+        """Fit on all the entries so far. The earlier fit's attributes are still there to read."""
+        self.fit_codes(observations)
+
+    def partial_fit(
+        self,
+        observations: Any,
+        *,
+        duplicates: Duplicates = "error",
+        row_features: Any = None,
+        col_features: Any = None,
+    ) -> Self:
         """Take in more entries, which may bring new rows, columns and inferred levels.
 
         ``duplicates`` says what to do with a cell that the model has seen: ``"last"`` replaces it.
+        Calls from several threads take turns.
         """
-        more = as_observations(observations)
-        if not self.__sklearn_is_fitted__():
-            return self.fit(more)
-        previous = self.observations_
-        merged = previous.extend(more, duplicates)
-        if len(merged) == len(previous) + len(more):
-            added = merged.take(slice(len(previous), None))
-        else:
-            is_added = np.ones(len(merged), bool)
-            is_added[: len(previous)] = merged.values[: len(previous)] != previous.values
-            added = merged.take(is_added)
-        with self.drafting(merged, afresh=False) as draft:
-            draft.update_codes(previous, added)
+        more = as_observations(observations, row_features, col_features)
+        with write_lock(self):
+            if not self.__sklearn_is_fitted__():
+                return self.fit(more)
+            previous = self.observations_
+            merged = previous.extend(more, duplicates).with_feature_labels()
+            added = _added_entries(previous, merged, len(more))
+            with self.drafting(merged, afresh=False) as draft:
+                vars(draft).setdefault("n_fitted_", len(previous))  # absent from some older files
+                if draft.needs_refit(previous, added):
+                    draft.refit_codes(merged)
+                    draft.n_fitted_ = len(merged)
+                else:
+                    draft.update_codes(previous, added)
         return self
+
+
+def _added_entries(previous: Observations, merged: Observations, n_offered: int) -> Observations:
+    """The entries of ``merged`` that are new, or whose value has changed."""
+    if len(merged) == len(previous) + n_offered:
+        return merged.take(slice(len(previous), None))
+    is_added = np.ones(len(merged), bool)
+    is_added[: len(previous)] = merged.values[: len(previous)] != previous.values
+    return merged.take(is_added)
+
+
+def _gains_features(previous: Observations, merged: Observations) -> bool:
+    """Whether a side that had no features has some now."""
+    gains_rows = previous.row_features is None and merged.row_features is not None
+    gains_cols = previous.col_features is None and merged.col_features is not None
+    return gains_rows or gains_cols

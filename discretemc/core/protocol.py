@@ -16,6 +16,17 @@ OPTIONAL_METHODS = {
     "draws": "sample",
 }
 
+# The public methods that only read a fitted model.
+QUERIES = (
+    "predict",
+    "predict_continuous",
+    "predict_proba",
+    "predict_interval",
+    "predict_new_rows",
+    "sample",
+    "recommend",
+)
+
 
 @runtime_checkable
 class Completer(Protocol):

@@ -1,21 +1,100 @@
-"""Set some entries aside, so that a method can judge itself on cells that it was not fitted on."""
+"""Set entries aside, so that a model can be judged on cells that it was not fitted on.
+
+Every split and every hold-out goes through ``select_entries``, which alone knows which entries
+must stay together.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
+import pandas as pd
 
 from discretemc._utils.arrays import Integers
 from discretemc._utils.runtime import RandomState, seed_from
 from discretemc.data.observations import Observations
 
 
-def _sparing_last_entries(observations: Observations, chosen: Integers) -> Integers:
-    """The chosen entries, less one of each row and column that would lose all of its own."""
+def _mirror_pairs(observations: Observations) -> Integers:
+    """A number for each entry, from 0 in order of appearance, which its mirror image shares."""
+    n_rows, n_cols = observations.shape
+    node_of_col = observations.row_labels.get_indexer(observations.col_labels)
+    node_of_col = np.where(node_of_col < 0, n_rows + np.arange(n_cols), node_of_col)
+    one, other = observations.row_codes.astype(np.int64), node_of_col[observations.col_codes]
+    return pd.factorize(np.minimum(one, other) * (n_rows + n_cols) + np.maximum(one, other))[0]
+
+
+def _groups(observations: Observations, symmetric: bool | None) -> Integers | None:
+    """The group of each entry, numbered from 0, or None if every entry stands alone."""
+    if symmetric is False:
+        return None
+    pairs = _mirror_pairs(observations)
+    if pairs.max(initial=-1) + 1 == len(pairs):  # no entry has a mirror image
+        return None
+    value_of_pair = np.empty(len(pairs))
+    value_of_pair[pairs] = observations.values
+    mirrors_agree = np.allclose(value_of_pair[pairs], observations.values, atol=0)
+    return pairs if symmetric or mirrors_agree else None
+
+
+def _members(groups: Integers, chosen: Integers) -> Integers:
+    """The entries of the chosen groups, in the order of the choice."""
+    position_of_group = np.full(len(groups), -1)
+    position_of_group[chosen] = np.arange(len(chosen))
+    positions = position_of_group[groups]
+    entries = np.flatnonzero(positions >= 0)
+    return entries[np.argsort(positions[entries])]
+
+
+def _sparing_last_entries(
+    observations: Observations, groups: Integers | None, entries: Integers
+) -> Integers:
+    """The entries, less one group of each row and column that would lose all of its own."""
     for codes, counts in (
         (observations.row_codes, observations.row_counts),
         (observations.col_codes, observations.col_counts),
     ):
-        lines, first, n_taken = np.unique(codes[chosen], return_index=True, return_counts=True)
-        chosen = np.delete(chosen, first[n_taken == counts[lines]])
-    return chosen
+        lines, first, n_taken = np.unique(codes[entries], return_index=True, return_counts=True)
+        spared = first[n_taken == counts[lines]]
+        if groups is not None:
+            spared = np.flatnonzero(np.isin(groups[entries], groups[entries[spared]]))
+        entries = np.delete(entries, spared)
+    return entries
+
+
+def select_entries(
+    observations: Observations,
+    choose: Callable[[int], Iterable[Integers]],
+    *,
+    symmetric: bool | None = False,
+    spare_last: bool = False,
+) -> Iterator[Integers]:
+    """Sets of entries, by position, none of which parts entries that give each other away.
+
+    Parameters
+    ----------
+    observations : Observations
+    choose : callable
+        Given the number of groups of entries, it yields the groups that make up each set.
+    symmetric : bool or None
+        Whether cells ``(a, b)`` and ``(b, a)`` form a group. With None they do if they agree
+        wherever both are observed. Any other entry is a group of its own.
+    spare_last : bool
+        Whether to leave each row and column at least one entry outside each set.
+    """
+    groups = _groups(observations, symmetric)
+    n_groups = len(observations) if groups is None else int(groups.max(initial=-1)) + 1
+    for chosen in choose(n_groups):
+        entries = chosen if groups is None else _members(groups, chosen)
+        if spare_last:
+            entries = _sparing_last_entries(observations, groups, entries)
+        yield entries
+
+
+def without(observations: Observations, entries: Integers) -> Observations:
+    """All but those entries, with the labels, codes and scales of the whole."""
+    is_kept = np.ones(len(observations), bool)
+    is_kept[entries] = False
+    return observations.take(is_kept)
 
 
 def hold_out(
@@ -31,12 +110,13 @@ def hold_out(
     leave fewer than were asked for and, on tiny data, none. Both keep the labels, codes and
     scales of the whole.
     """
-    n_entries = len(observations)
-    n_wanted = min(int(np.ceil(share * n_entries)), at_most)
-    chosen = np.random.default_rng(seed_from(random_state)).choice(n_entries, n_wanted, False)
-    is_held = np.zeros(n_entries, bool)
-    is_held[_sparing_last_entries(observations, chosen)] = True
-    return observations.take(~is_held), observations.take(is_held)
+    rng = np.random.default_rng(seed_from(random_state))
+
+    def choose(n_groups: int) -> list[Integers]:
+        return [rng.choice(n_groups, min(int(np.ceil(share * n_groups)), at_most), replace=False)]
+
+    (held,) = select_entries(observations, choose, spare_last=True)
+    return without(observations, held), observations.take(np.sort(held))
 
 
 def held_out_folds(
@@ -51,7 +131,10 @@ def held_out_folds(
     They are ``n_folds`` random folds, or as few as hold ``at_most`` entries. As in
     ``hold_out``, none takes the last entry of a row or column. None is empty.
     """
-    n_entries, rng = len(observations), np.random.default_rng(seed_from(random_state))
-    chosen = rng.choice(n_entries, min(n_entries, at_most), False)
-    folds = np.array_split(chosen, int(np.ceil(n_folds * len(chosen) / n_entries)))
-    return [kept for fold in folds if len(kept := _sparing_last_entries(observations, fold))]
+    rng = np.random.default_rng(seed_from(random_state))
+
+    def choose(n_groups: int) -> list[Integers]:
+        chosen = rng.choice(n_groups, min(n_groups, at_most), replace=False)
+        return np.array_split(chosen, int(np.ceil(n_folds * len(chosen) / n_groups)))
+
+    return [fold for fold in select_entries(observations, choose, spare_last=True) if len(fold)]

@@ -14,7 +14,6 @@ from discretemc._utils.arrays import Codes, Integers
 from discretemc._utils.records import record
 
 UNKNOWN = -1
-_FEW = 16
 _LARGEST_EXACT_FLOAT = 2**53
 _KINDS = {
     "integer": "numbers",
@@ -53,6 +52,9 @@ def as_ids(ids: Any, axis: str) -> Any:
         if any(isinstance(id_, list | np.ndarray) for id_ in listed[:1]):
             raise ValueError(f"{axis} ids must be one-dimensional, not nested lists")
         return as_ids(pd.Index(listed, tupleize_cols=False), axis)
+    if isinstance(ids.dtype, pd.ArrowDtype) and hasattr(ids.dtype.pyarrow_dtype, "index_type"):
+        # pandas factorizes an Arrow dictionary by its own order, unused and repeated values too.
+        return ids.astype(pd.ArrowDtype(ids.dtype.pyarrow_dtype.value_type))
     if ids.ndim > 1:
         raise ValueError(f"{axis} ids must be one-dimensional, not of shape {ids.shape}")
     if isinstance(ids, np.ndarray) and not ids.dtype.isnative:
@@ -154,11 +156,6 @@ class Labels:
 
     def encode(self, ids: Any) -> Codes:
         """The code of each id, or UNKNOWN. Ids of another kind than the labels are an error."""
-        few = [ids] if isinstance(ids, str) else ids
-        is_few = isinstance(few, list) and len(few) <= _FEW and self._kind == "text"
-        if is_few and all(isinstance(id_, str) and id_ in self.index for id_ in few):
-            # Building a pandas array would cost as much as dozens of these look-ups.
-            return np.array([self.index.get_loc(id_) for id_ in few], np.int32)
         ids = as_ids(ids, self.axis)
         if _is_machine_integer(ids) and self._table:
             return indexing.look_up(np.ascontiguousarray(ids), *self._table)

@@ -1,5 +1,6 @@
 """The observed entries of a matrix."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,11 +15,13 @@ from discretemc._utils.arrays import Codes, Floats, Offsets, frozen
 from discretemc._utils.params import check_choice
 from discretemc._utils.records import record
 from discretemc._utils.runtime import require_memory
+from discretemc.data.features import SideFeatures, join_features
 from discretemc.data.growth import grow_scales
 from discretemc.data.inference import infer_levels
 from discretemc.data.labels import UNKNOWN, Labels, as_ids, plain
 from discretemc.data.repeats import POLICIES, Duplicates, resolve_repeats
 from discretemc.data.scales import Scale, Scales
+from discretemc.data.sparse import read_sparse
 from discretemc.data.tables import TableLevels, as_frame, name_cell, read_table
 from discretemc.data.values import Levels, declare, outside_levels, read_entries
 
@@ -45,6 +48,8 @@ class Observations:
         measurements.
     duplicates : {"error", "first", "last", "mean", "sum"}
         What to do with a cell that is given more than once.
+    row_features, col_features : DataFrame, optional
+        Side information, indexed by label: numbers, dates or categories, with gaps or without.
 
     Attributes
     ----------
@@ -54,6 +59,8 @@ class Observations:
         Each entry's value. Levels in words are numbered from 0.
     scales : Scales
         The legal values of each column.
+    row_features, col_features : SideFeatures or None
+        The side information. ``row_features.of(row_labels)`` is a matrix of centred numbers.
     n_remote : int
         How many more entries stayed on a cluster, in a model that was fitted there.
     """
@@ -65,6 +72,8 @@ class Observations:
     values: Floats
     scales: Scales
     n_remote: int = 0
+    row_features: SideFeatures | None = None
+    col_features: SideFeatures | None = None
 
     def __init__(
         self,
@@ -74,6 +83,8 @@ class Observations:
         *,
         levels: Levels = None,
         duplicates: Duplicates = "error",
+        row_features: Any = None,
+        col_features: Any = None,
     ) -> None:
         rows, cols = as_ids(rows, "row"), as_ids(cols, "column")
         if not hasattr(values, "ndim"):
@@ -86,6 +97,7 @@ class Observations:
         row_axis, row_codes = Labels.factorize(rows, "row")
         col_axis, col_codes = Labels.factorize(cols, "column")
         self._read_entries(row_axis, col_axis, row_codes, col_codes, values, levels, duplicates)
+        vars(self).update(self._read_features(row_features, col_features))
 
     def _read_entries(
         self,
@@ -168,16 +180,25 @@ class Observations:
         *,
         levels: Levels = None,
         duplicates: Duplicates = "error",
+        row_features: Any = None,
+        col_features: Any = None,
     ) -> "Observations":
         """From a long DataFrame with one entry a line; ``row``, ``col``, ``value`` name columns."""
         for name in (row, col, value):
             if name not in frame.columns:
                 raise ValueError(f"there is no column {name!r}, only {frame.columns.tolist()}")
-        return cls(frame[row], frame[col], frame[value], levels=levels, duplicates=duplicates)
+        entries = cls(frame[row], frame[col], frame[value], levels=levels, duplicates=duplicates)
+        return entries.with_features(row_features=row_features, col_features=col_features)
 
     @classmethod
     def from_table(
-        cls, table: Any, *, levels: TableLevels = None, duplicates: Duplicates = "error"
+        cls,
+        table: Any,
+        *,
+        levels: TableLevels = None,
+        duplicates: Duplicates = "error",
+        row_features: Any = None,
+        col_features: Any = None,
     ) -> "Observations":
         """From a wide DataFrame, a two-dimensional array or a SciPy sparse matrix.
 
@@ -185,38 +206,55 @@ class Observations:
         dict from column to levels. The stored entries of a sparse matrix share one scale.
         """
         if sparse.issparse(table):
-            return cls._from_sparse(table, levels, duplicates)
-        frame = as_frame(table)
-        observations = cls._assemble(
-            row_axis=Labels.of_table(frame.index, "row"),
-            col_axis=Labels.of_table(frame.columns, "column"),
-        )
-        cells, scales = read_table(frame, levels)
-        observations._set_entries(*indexing.seen_cells(cells), scales)
-        return observations
+            if isinstance(levels, Mapping):
+                raise TypeError(
+                    "the entries of a sparse matrix share one scale: give a list of levels"
+                )
+            observations = cls._assemble()
+            observations._read_entries(*read_sparse(table), levels, duplicates)
+        else:
+            frame = as_frame(table)
+            observations = cls._assemble(
+                row_axis=Labels.of_table(frame.index, "row"),
+                col_axis=Labels.of_table(frame.columns, "column"),
+            )
+            cells, scales = read_table(frame, levels)
+            observations._set_entries(*indexing.seen_cells(cells), scales)
+        return observations.with_features(row_features=row_features, col_features=col_features)
 
-    @classmethod
-    def _from_sparse(cls, table: Any, levels: Any, duplicates: Duplicates) -> "Observations":
-        if table.ndim != 2:
-            raise ValueError(f"a sparse table must be two-dimensional, not of shape {table.shape}")
-        if isinstance(levels, dict):
-            raise TypeError("the entries of a sparse matrix share one scale: give a list of levels")
-        entries = table.tocoo()
-        axes, codes = [], []
-        for ids, size, axis in zip(entries.coords, table.shape, ("row", "column"), strict=True):
-            if size > max(4 * entries.nnz, _CHUNK):  # a vast shape must not size an allocation
-                labels, ids = Labels.factorize(ids, axis)
-            else:
-                labels = Labels(pd.RangeIndex(size), axis)
-            if len(ids) and not 0 <= ids.min() <= ids.max() < size:
-                raise ValueError(f"the sparse matrix has a {axis} index outside its shape")
-            axes.append(labels)
-            codes.append(ids.astype(np.int32))
-        observations = cls._assemble()
-        observations._read_entries(
-            axes[0], axes[1], codes[0], codes[1], entries.data, levels, duplicates
-        )
-        return observations
+    def with_features(
+        self, *, row_features: Any = None, col_features: Any = None
+    ) -> "Observations":
+        """The same entries with side information: DataFrames indexed by label.
+
+        A side for which nothing is given keeps the features that it has.
+        """
+        features = self._read_features(row_features, col_features)
+        return self._with(**features) if features else self
+
+    def _read_features(self, row_table: Any, col_table: Any) -> dict[str, SideFeatures]:
+        found = {}
+        for field, table, axis in (
+            ("row_features", row_table, self.row_axis),
+            ("col_features", col_table, self.col_axis),
+        ):
+            features = SideFeatures.read(table, axis.axis)
+            if features is not None:
+                features.check_against(axis)
+                found[field] = features
+        return found
+
+    def with_feature_labels(self) -> "Observations":
+        """The same entries, with the labels that only the side information knows added last."""
+        row_axis, col_axis = self.row_axis, self.col_axis
+        if self.row_features is not None:
+            row_axis = row_axis.extend(self.row_features.labels)[0]
+        if self.col_features is not None:
+            col_axis = col_axis.extend(self.col_features.labels)[0]
+        if (len(row_axis), len(col_axis)) == self.shape:
+            return self
+        codes, scales = np.empty(0, np.int32), Scales.shared(Scale(), len(col_axis))
+        return self.extend(self.from_codes((row_axis, col_axis), codes, codes, np.empty(0), scales))
 
     def __len__(self) -> int:
         return len(self.values)
@@ -312,7 +350,12 @@ class Observations:
         row_axis, row_of_more = self.row_axis.extend(more.row_axis)
         col_axis, col_of_more = self.col_axis.extend(more.col_axis)
         self._check_same_words(more, col_of_more)
-        merged = self._assemble(row_axis=row_axis, col_axis=col_axis, n_remote=self.n_remote)
+        merged = self._with(
+            row_axis=row_axis,
+            col_axis=col_axis,
+            row_features=join_features(self.row_features, more.row_features),
+            col_features=join_features(self.col_features, more.col_features),
+        )
         rows = np.concatenate([self.row_codes, row_of_more.take(more.row_codes)])
         cols = np.concatenate([self.col_codes, col_of_more.take(more.col_codes)])
         values = np.concatenate([self.values, more.values])
@@ -327,17 +370,30 @@ class Observations:
         return merged
 
     def on_columns_of(self, other: "Observations") -> "Observations":
-        """These rows with the columns and scales of ``other``, less entries in other columns."""
+        """These rows with the columns and scales of ``other``, less entries in other columns.
+
+        The rows keep their own features, encoded as those of ``other`` are.
+        """
         col_of_own = other.col_axis.encode(self.col_labels)
         other._check_same_words(self, col_of_own)
+        row_features = None
+        if self.row_features is not None and other.row_features is not None:
+            row_features = self.row_features.encoded_like(other.row_features)
         moved = self._with(
-            col_axis=other.col_axis, col_codes=col_of_own[self.col_codes], scales=other.scales
+            col_axis=other.col_axis,
+            col_codes=col_of_own[self.col_codes],
+            scales=other.scales,
+            row_features=row_features,
+            col_features=other.col_features,
         )
         return moved.take(moved.col_codes != UNKNOWN)
 
     def with_empty_row(self) -> "Observations":
         """The same entries with rows labelled by position, and one more row that has none."""
-        return self._with(row_axis=Labels(pd.RangeIndex(self.shape[0] + 1), "row"))
+        return self._with(
+            row_axis=Labels(pd.RangeIndex(self.shape[0] + 1), "row"),
+            row_features=self.row_features and self.row_features.by_position_in(self.row_axis),
+        )
 
     def _check_same_words(self, more: "Observations", col_of_more: Codes) -> None:
         if not (self.scales.names or more.scales.names):
@@ -365,6 +421,7 @@ class Observations:
         return cells
 
 
-def as_observations(data: Any) -> Observations:
-    """Observations as they are, or those of a wide table."""
-    return data if isinstance(data, Observations) else Observations.from_table(data)
+def as_observations(data: Any, row_features: Any = None, col_features: Any = None) -> Observations:
+    """Observations as they are, or those of a wide table, with any side information given."""
+    observations = data if isinstance(data, Observations) else Observations.from_table(data)
+    return observations.with_features(row_features=row_features, col_features=col_features)

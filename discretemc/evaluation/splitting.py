@@ -1,16 +1,16 @@
 """Divide the entries of a matrix into those to fit on and those to score."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from discretemc._utils.arrays import Bools, Integers
 from discretemc._utils.params import check_integer, check_number
 from discretemc._utils.runtime import RandomState
 from discretemc.core.wrapping import portable_seed
+from discretemc.data.holdout import select_entries
 from discretemc.data.observations import Observations, as_observations
 
 Split = tuple[Observations, Observations]
@@ -32,26 +32,6 @@ class _Splits(Sequence[Split]):
             return _Splits(self.observations, self.masks[position])
         is_train, is_test = self.masks[position]
         return self.observations.take(is_train), self.observations.take(is_test)
-
-
-def _pairs(observations: Observations) -> Integers:
-    """A number for each entry, from 0 in order of appearance, which its mirror image shares."""
-    n_rows, n_cols = observations.shape
-    node_of_col = observations.row_labels.get_indexer(observations.col_labels)
-    node_of_col = np.where(node_of_col < 0, n_rows + np.arange(n_cols), node_of_col)
-    one, other = observations.row_codes.astype(np.int64), node_of_col[observations.col_codes]
-    return pd.factorize(np.minimum(one, other) * (n_rows + n_cols) + np.maximum(one, other))[0]
-
-
-def _groups(observations: Observations, symmetric: bool | None) -> Integers:
-    """A number for each entry. Entries with one number fall on the same side of every split."""
-    if symmetric is not False:
-        pairs = _pairs(observations)
-        value_of_pair = np.empty(len(pairs))
-        value_of_pair[pairs] = observations.values
-        if symmetric or np.allclose(value_of_pair[pairs], observations.values, atol=0):
-            return pairs
-    return np.arange(len(observations))
 
 
 def _splitter(cv: int, test_size: float | None, n_groups: int, random_state: RandomState) -> Any:
@@ -104,17 +84,20 @@ def splits(
         return [(as_observations(train), as_observations(test)) for train, test in cv]
     observations = as_observations(data)
     is_splitter = hasattr(cv, "get_n_splits")
-    groups = _groups(observations, bool(symmetric) if is_splitter else symmetric)
-    n_groups = int(groups.max(initial=-1)) + 1
-    splitter = cv if is_splitter else _splitter(cv, test_size, n_groups, random_state)
 
-    def mask(chosen: Integers) -> Bools:
-        is_chosen = np.zeros(n_groups, bool)
-        is_chosen[chosen] = True
-        return is_chosen[groups]
+    def choose(n_groups: int) -> Iterator[Integers]:
+        splitter = cv if is_splitter else _splitter(cv, test_size, n_groups, random_state)
+        for train, test in splitter.split(np.empty((n_groups, 0))):
+            yield train
+            yield test
 
-    sides = splitter.split(np.empty((n_groups, 0)))
-    return _Splits(observations, [(mask(train), mask(test)) for train, test in sides])
+    if is_splitter:  # it may count on the entries' own positions, so they are not paired unasked
+        symmetric = bool(symmetric)
+    masks = []
+    for entries in select_entries(observations, choose, symmetric=symmetric):
+        masks.append(np.zeros(len(observations), bool))
+        masks[-1][entries] = True
+    return _Splits(observations, list(zip(masks[::2], masks[1::2], strict=True)))
 
 
 def holdout(
