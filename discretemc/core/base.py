@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
@@ -17,6 +18,7 @@ from discretemc._utils.arrays import Codes, Floats, Reals
 from discretemc._utils.runtime import single_threaded_blas
 from discretemc.core.concurrency import on_snapshot, write_lock
 from discretemc.core.protocol import QUERIES
+from discretemc.data.connectivity import warn_if_unconnected
 from discretemc.data.effects import Effects
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations, as_observations
@@ -25,6 +27,18 @@ from discretemc.ranking.recommending import recommend
 
 # Keyed by the immutable entries, so it cannot go stale and no fit pays for it in advance.
 _EFFECTS: WeakKeyDictionary[Observations, Effects] = WeakKeyDictionary()
+
+# A wrapper's fit runs others, on parts of the entries. Only the outermost speaks of the data.
+_IS_FITTING = ContextVar("is_fitting", default=False)
+
+
+@contextmanager
+def _fitting() -> Iterator[None]:
+    token = _IS_FITTING.set(True)
+    try:
+        yield
+    finally:
+        _IS_FITTING.reset(token)
 
 
 def effects_of(observations: Observations) -> Effects:
@@ -99,6 +113,8 @@ class BaseCompleter(BaseEstimator):
             joins the model.
         """
         observations = as_observations(observations, row_features, col_features)
+        if not _IS_FITTING.get():
+            warn_if_unconnected(observations)
         observations = observations.with_feature_labels()
         with self.drafting(observations) as draft:
             draft.fit_codes(observations)
@@ -114,7 +130,7 @@ class BaseCompleter(BaseEstimator):
             if afresh:
                 draft.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")}
             draft.observations_ = observations
-            with single_threaded_blas():
+            with single_threaded_blas(), _fitting():
                 yield draft
             self.__dict__ = draft.__dict__
 
