@@ -59,6 +59,9 @@ class Models(Protocol):
     def record(self, name: str, fields: dict[str, Any], version: int) -> Any:
         """The record of that name, from its fields as that format has them."""
 
+    def check(self, model: Any) -> None:
+        """A ValueError that names the part, if the model's parts do not fit each other."""
+
 
 @cache
 def _tag_of(kind: type) -> str | None:
@@ -184,10 +187,18 @@ def write(path: PathLike, kind: str, tree: Any, models: Models | None = None) ->
     manifest = header | {"tree": encoder.encode(tree), "shared": encoder.shared}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so that one model always gives the same bytes.
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, separators=(",", ":")))
         for number, array in enumerate(encoder.arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+        manifest["checksums"] = [member.CRC for member in archive.infolist()]
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, separators=(",", ":")))
+
+
+def _check_members(archive: zipfile.ZipFile, checksums: list[int]) -> None:
+    """A ZIP tool that replaces a member renews its checksum, but not the manifest's copy."""
+    for number, checksum in enumerate(checksums):
+        if checksum != archive.getinfo(f"{number}.npy").CRC:
+            raise ValueError(f"{number}.npy is not the array that was saved")
 
 
 def read(path: PathLike, kind: str, models: Models | None = None) -> Any:
@@ -209,11 +220,21 @@ def read(path: PathLike, kind: str, models: Models | None = None) -> Any:
                 )
             if manifest["kind"] != kind:
                 raise ArchiveError(f"{path} is a {manifest['kind']}, not a {kind}")
-            return _Decoder(archive, manifest, models).decode(manifest["tree"])
+            if kind == "checkpoint" and manifest["format"] < FORMAT_VERSION:
+                raise ArchiveError(
+                    f"the checkpoint {path} is of another fit, by discretemc "
+                    f"{manifest['written_by']}; delete it or choose another path"
+                )
+            tree = _Decoder(archive, manifest, models).decode(manifest["tree"])
+            if models is not None:
+                models.check(tree)
+            _check_members(archive, manifest["checksums"] if manifest["format"] > 1 else [])
+            return tree
         except ArchiveError:
             raise
         except _MALFORMED as error:
-            raise ArchiveError(f"{path} is truncated or damaged: {error!r}") from error
+            cause = error if isinstance(error, ValueError) else repr(error)
+            raise ArchiveError(f"{path} is truncated or damaged: {cause}") from error
 
 
 class _Digester(_Encoder):

@@ -61,6 +61,8 @@ def _join_timestamp(utc: np.datetime64, dtype: str | None) -> pd.Timestamp:
 
 
 def _join_frame(index: pd.Index, columns: pd.Index, *cells: Any) -> pd.DataFrame:
+    if any(len(column) != len(index) for column in cells):
+        raise ValueError("a column of a table is not as long as its index")
     series = {k: pd.Series(column, dtype=column.dtype) for k, column in enumerate(cells)}
     frame = pd.DataFrame(series, index=pd.RangeIndex(len(index)))
     return frame.set_axis(index).set_axis(columns, axis=1)

@@ -8,11 +8,13 @@ from typing import Any
 from sklearn.exceptions import NotFittedError
 
 from discretemc import registry
-from discretemc._utils.records import build_record
+from discretemc._utils.records import RECORDS, build_record
 from discretemc.core import archive
 from discretemc.core.archive import ArchiveError, PathLike
 from discretemc.core.wrapping import parameters_of
 from discretemc.persistence import migrations
+from discretemc.persistence.checking import Shapes, check_tree
+from discretemc.persistence.shapes import shapes_of
 
 # The library's own estimators that are no method, and so have no name in the registry.
 _UNREGISTERED = {
@@ -77,6 +79,11 @@ class _ByName:
         upgraded = migrations.upgraded_record(name, fields, version)
         return build_record(name, upgraded) if isinstance(upgraded, dict) else upgraded
 
+    def check(self, model: Any) -> None:
+        if not hasattr(model, "fit"):
+            raise ValueError(f"it holds a {type(model).__name__} in place of a model")
+        check_fitted_state(model)
+
 
 def _is_fitted(model: Any) -> bool:
     if hasattr(model, "__sklearn_is_fitted__"):
@@ -86,6 +93,17 @@ def _is_fitted(model: Any) -> bool:
         name.lstrip("_") not in parameters and value is not None
         for name, value in _attributes(model).items()
     )
+
+
+def _shapes_if_fitted(value: Any) -> list[Shapes]:
+    """A wrapper also holds the unfitted completer that it was given."""
+    is_model = hasattr(value, "fit") and type(value) not in RECORDS.values()
+    return [] if is_model and not _is_fitted(value) else shapes_of(value)
+
+
+def check_fitted_state(model: Any) -> None:
+    """A ValueError that names the part, unless the model's arrays are as declared."""
+    check_tree(model, _shapes_if_fitted)
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -115,6 +133,7 @@ def load(path: PathLike) -> Any:
     Raises
     ------
     ArchiveError
-        A ValueError: the file is truncated, foreign or newer, or needs a missing plugin.
+        A ValueError: the file is truncated, foreign or newer, its arrays do not fit each other,
+        or it needs a missing plugin.
     """
     return archive.read(path, "model", _ByName())

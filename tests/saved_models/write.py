@@ -1,6 +1,7 @@
 """Write small models of every kind, and their answers, into a folder for this release.
 
-Run it once when a release is final. It never rewrites a file that is there:
+Run it once when a release is final: `cd tests && python -m saved_models.write`.
+It never rewrites a file that is there:
 tests/test_saved_models.py checks that the files of every release open and give the same answers.
 """
 
@@ -8,11 +9,9 @@ import json
 import sys
 from pathlib import Path
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from distributed import Client
-from questions import DAYS, WORDS, answers
+from saved_models.questions import DAYS, WORDS, answers
 
 import discretemc as dmc
 from discretemc.datasets import make_low_rank, make_ratings
@@ -96,6 +95,9 @@ def local_models():
 
 
 def cluster_models():
+    import dask.dataframe as dd
+    from distributed import Client
+
     entries = dd.from_pandas(STARS.to_frame(), npartitions=2)
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=2, processes=False, protocol="tcp", **settings):

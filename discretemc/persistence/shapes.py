@@ -1,0 +1,209 @@
+"""The dtype and shape of every array in the library's saved models, which ``load`` checks.
+
+    "left_": "float32[rows + 1, rank]"           sizes of one name agree within a declaration
+    "labels": "[rows]"                           anything with that shape or length
+    "rank_": "rank"                              a whole number that is a size
+    "codes": "int32[entries] < rows"             positions; also ">= 0" and "offsets to entries"
+    "space_?.mean": "float64[cols]"              a part of a part; "?" marks what may be None
+    "sums": function                             any other rule: true of the owner, if all is well
+
+A record's declaration covers what it can tell alone. Its owner ties it to the rest.
+"""
+
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from discretemc._utils.records import RECORDS
+from discretemc.persistence.checking import Shapes
+
+
+def _names_fit_levels(scales: Any) -> bool:
+    return all(
+        0 <= scale < len(scales) and np.array_equal(scales[scale].levels, range(len(names)))
+        for scale, names in scales.names.items()
+    )
+
+
+def _has_room_for_biases(posterior: Any) -> bool:
+    return bool(posterior.rows.factors.shape[1] >= posterior.rank + 2)
+
+
+def _has_every_feature(features: Any) -> bool:
+    return len(features.center) == len(features.groups)
+
+
+def _has_a_fraction_for_each_threshold(model: Any) -> bool:
+    scales = model.observations_.scales
+    return bool(len(model.state_.fractions) == len(scales.levels) + np.count_nonzero(scales.sizes))
+
+
+def _is_table_of_sums(table: Any, rank: int, state: Any) -> bool:
+    """A line for each set of columns: a count and a triangle, padded to a multiple of four."""
+    n_members = rank + 1 + state.budget.is_centered
+    width = -(-(1 + comb(n_members + 1, 2)) // 4) * 4
+    n_sets = comb(len(state.columns.counts) - 1, rank + 1)
+    return bool(table.dtype == np.float64 and table.shape == (n_sets, width))
+
+
+def _sums_fit_ranks(state: Any) -> bool:
+    tables = enumerate(state.sums, 1)
+    return all(table is None or _is_table_of_sums(table, rank, state) for rank, table in tables)
+
+
+def _repeated_sums_fit_top_rank(state: Any) -> bool:
+    return _is_table_of_sums(state.sums_after_repeats, len(state.sums), state)
+
+
+def _has_a_threshold_between_levels(model: Any) -> bool:
+    n_between = np.maximum(model.observations_.scales.sizes - 1, 0).sum()
+    return bool(model.thresholds_.dtype == np.float64 and model.thresholds_.shape == (n_between,))
+
+
+# By the name given to ``@record``.
+RECORD_SHAPES: dict[str, Shapes] = {
+    "labels": {"index": "[labels]"},
+    "observations": {
+        "row_axis.index": "[rows]",
+        "col_axis.index": "[cols]",
+        "values": "float64[entries]",
+        "row_codes": "int32[entries] < rows",
+        "col_codes": "int32[entries] < cols",
+        "scales.of_column": "[cols]",
+    },
+    "scales": {
+        "levels": "float64[levels]",
+        "declared": "bool[scales]",
+        "offsets": "int64[scales + 1] offsets to levels",
+        "of_column": "int32[cols] < scales",
+        "is_open?": "bool[scales]",
+        "bounds?": "float64[scales, 2]",
+        "has_declared_bounds?": "bool[scales]",
+        "names": _names_fit_levels,
+    },
+    "units": {"center": "float64[cols + 1]", "spread": "float64[cols + 1]"},
+    "row_space": {
+        "mean": "float64[cols]",
+        "loadings": "float32[cols, rank]",
+        "units.center": "[cols + 1]",
+    },
+    "ordinal.attributes": {
+        "labels.index": "[labels]",
+        "values": "float32[labels, attributes]",
+        "groups": "int[attributes] < attributes",
+    },
+    "ordinal.features": {
+        "basis": "float32[partners, patterns]",
+        "spread": "float32[features]",
+        "center": "float32[features]",
+        "groups": _has_every_feature,
+    },
+    "ordinal.prior": {"coefficients": "float64[features, width]", "root": "float64[free, free]"},
+    "ordinal.margin": {
+        "factors": "float32[lines, width]",
+        "noise": "float32[lines]",
+        "draws": "float32[lines, draws, width]",
+        "precision_draws": "float32[lines, draws]",
+        "counts": "int64[lines] >= 0",
+        "prior.coefficients": "[features, width]",
+        "features.center": "[features]",
+    },
+    "ordinal.links": {
+        "lows": "float64[slots]",
+        "highs": "float64[slots]",
+        "counts": "float64[slots]",
+        "cuts": "float64[slots]",
+        "offsets": "int64[links + 1] offsets to slots",
+        "of_column": "int32[cols + 1] < links",
+    },
+    "ordinal.posterior": {
+        "rank": "rank",
+        "rows.draws": "[rows + 1, draws, width]",
+        "cols.draws": "[cols + 1, draws, width]",
+        "rows.factors": _has_room_for_biases,
+        "rows.prior.root": "[rank + 1, rank + 1]",
+        "cols.prior.root": "[rank + 1, rank + 1]",
+        "rows.features.basis": "[cols, row_patterns]",
+        "cols.features.basis": "[rows, col_patterns]",
+        "links.of_column": "[cols + 1]",
+        "links.cuts": "[slots]",
+        "cut_draws": "float64[draws, slots]",
+    },
+    "odmc.side": {
+        "vectors": "float32[lines + 1, rank]",
+        "biases": "float32[lines + 1]",
+        "counts": "int64[lines] >= 0",
+        "settled": "int64[lines] >= 0",
+    },
+    "odmc.state": {"fractions": "float64[thresholds]"},
+    "rlmc.columns": {
+        "counts": "int64[cols + 1] >= 0",
+        "mean": "float64[cols + 1]",
+        "spread": "float64[cols + 1]",
+        "size": "float64[cols + 1]",
+        "low": "float64[cols + 1]",
+        "high": "float64[cols + 1]",
+    },
+    "rlmc.calibration": {"ratios": "float64[cells]", "ranks": "int[cells] >= 0"},
+    "rlmc.state": {
+        "columns.counts": "[cols + 1]",
+        "units.center": "[cols + 1]",
+        "floors": "[rank]",
+        "sums?": "[rank]",
+        "sums": _sums_fit_ranks,
+        "sums_after_repeats?": _repeated_sums_fit_top_rank,
+        "calibration?.ranks": "[cells] < rank + 1",
+    },
+}
+
+# By the name of a class of the library. Its subclasses are checked too.
+MODEL_SHAPES: dict[str, Shapes] = {
+    "BayesianOrdinal": {
+        "observations_": "[rows, cols]",
+        "posterior_.rows.noise": "[rows + 1]",
+        "posterior_.cols.noise": "[cols + 1]",
+    },
+    "ODMC": {
+        "observations_": "[rows, cols]",
+        "observations_.scales.levels": "[levels]",
+        "settings_.rank": "rank",
+        "rows_.vectors": "[rows + 1, rank]",
+        "cols_.vectors": "[cols + 1, rank]",
+        "units_.center": "[cols + 1]",
+        "boundaries_": "float64[levels]",
+        "state_.fractions": _has_a_fraction_for_each_threshold,
+    },
+    "RLMC": {"observations_": "[rows, cols]", "state_.columns.counts": "[cols + 1]"},
+    "FactorModel": {
+        "observations_": "[rows, cols]",
+        "rank_": "rank",
+        "left_": "float32[rows + 1, rank]",
+        "right_": "float32[cols + 1, rank]",
+        "row_effects_": "float64[rows + 1]",
+        "col_effects_": "float64[cols + 1]",
+        "units_.center": "[cols + 1]",
+        "row_ridge_?": "float64[rank + 1, rank + 1]",
+    },
+    "ThresholdStrategy": {"thresholds_": _has_a_threshold_between_levels},
+    "Imputer": {
+        "n_features_in_": "features",
+        "feature_names_in_?": "object[features]",
+        "columns_in_?": "[features]",
+        "col_labels_": "[cols]",
+        "filled_features_": "int[cols] < features",
+        "scales_.of_column": "[cols]",
+        "row_space_?.mean": "[cols]",
+        "completer_.observations_?": "[rows, cols]",
+    },
+}
+
+
+def shapes_of(value: Any) -> list[Shapes]:
+    """The declarations that hold for a value: the library's, and its classes' ``saved_shapes``."""
+    found = [RECORD_SHAPES.get(name) for name, cls in RECORDS.items() if type(value) is cls]
+    for cls in reversed(type(value).__mro__):
+        if cls.__module__.startswith("discretemc."):
+            found.append(MODEL_SHAPES.get(cls.__name__))
+        found.append(vars(cls).get("saved_shapes"))
+    return [shapes for shapes in found if shapes]
