@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.linalg import null_space
 
 import discretemc as dmc
 from discretemc import _kernels
@@ -24,7 +25,8 @@ def jacobian_test(mask, rank, rng):
 
 @pytest.mark.parametrize("rank", [1, 2, 3, 4])
 def test_equals_the_jacobian_rank_test(rank, build, monkeypatch):
-    monkeypatch.setattr(closure, "tangent", _kernels.load("tangent", build))
+    for kernel in ("tangent", "peeling"):
+        monkeypatch.setattr(closure, kernel, _kernels.load(kernel, build))
     rng, n_mixed = np.random.default_rng(rank), 0
     for trial in range(60):
         n_rows, n_cols = rng.integers(2, 11, 2)
@@ -38,6 +40,34 @@ def test_equals_the_jacobian_rank_test(rank, build, monkeypatch):
         assert_array_equal(dmc.completable(table_of(mask), rank=rank), expected)
         n_mixed += expected[~mask].any() and not expected.all()
     assert n_mixed >= 2
+
+
+@pytest.mark.parametrize("sample", [1, 4])
+@pytest.mark.parametrize("degree", [6, 7, 8, 9, 11])
+def test_sparse_patterns_with_no_full_block_agree_with_the_null_space(degree, sample, monkeypatch):
+    monkeypatch.setattr(closure, "_SAMPLE", sample)
+    monkeypatch.setattr(closure, "_BATCH", 7)
+    rng, n, rank = np.random.default_rng(degree), 70, 4
+    weights = np.linspace(0.4, 1.6, n)
+    mask = rng.random((n, n)) < np.outer(weights, weights) * degree / n
+    u, v = rng.normal(size=(2, n, rank))
+    jacobian = np.hstack([np.kron(np.eye(n), v), np.kron(u, np.eye(n))])
+    moves = np.linalg.norm(jacobian @ null_space(jacobian[mask.ravel()]), axis=1)
+    assert_array_equal(dmc.completable(table_of(mask), rank=rank).ravel(), moves < 1e-8)
+
+
+def scattered(n, n_entries):
+    cells = np.random.default_rng(0).choice(n * n, n_entries, replace=False)
+    return dmc.Observations(cells // n, cells % n, np.ones(n_entries))
+
+
+def test_a_large_sparse_pattern_is_answered_and_a_far_larger_one_refused():
+    seen = scattered(3000, 40_000)
+    expected = np.outer(seen.row_counts >= 5, seen.col_counts >= 5)
+    expected[seen.row_codes, seen.col_codes] = True
+    assert_array_equal(dmc.completable(seen, rank=5), expected)
+    with pytest.raises(ValueError, match=r"the limit is 3e\+10"):
+        dmc.completable(scattered(30_000, 400_000), [0], [0], rank=5)
 
 
 def test_completable_without_any_minor():

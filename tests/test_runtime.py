@@ -97,8 +97,9 @@ LOOP = """
 import numpy as np
 from discretemc._kernels import tangent
 from discretemc._utils.runtime import thread_count
-ones = np.ones((1, 1), np.uint64)
-print(tangent.inverse_grams(np.arange(3), np.zeros(2, np.int32), ones, thread_count(2)).sum())
+ones = np.ones((2, 1, 1), np.uint64)
+tangent.invert_each(ones, thread_count(2))
+print(ones.sum())
 """
 FORK = """
 import os, signal
