@@ -36,12 +36,11 @@ def every_cell(model, method="predict_continuous"):
 
 def assert_finite_and_legal(model):
     assert np.isfinite(every_cell(model)).all()
-    for col, answers in zip(
-        model.observations_.col_labels, every_cell(model, "predict").T, strict=True
-    ):
-        levels = model.observations_.levels_of(col)
-        assert np.isfinite(answers).all()
-        assert levels is None or not model.discrete or np.isin(answers, levels).all()
+    answers = every_cell(model, "predict")
+    assert np.isfinite(answers).all()
+    if model.discrete:
+        cols = np.indices(answers.shape, np.int32)[1].ravel()
+        assert (model.observations_.scales.snap(answers.ravel(), cols) == answers.ravel()).all()
 
 
 def test_counts_with_a_long_tail(name):

@@ -64,7 +64,7 @@ def infer_table_scales(table: Floats, cols: Integers) -> tuple[list[Scale], Code
     is_full[tally.columns] = 2 * tally.n_entries >= len(table)
     scales: list[Scale] = []
     scale_of_col = np.full(table.shape[1], -1, np.int32)
-    for pool in pools_of(tally, is_full):
+    for pool in pools_of(tally, is_full, is_table=True):
         scale_of_col[pool.columns] = len(scales)
         scales.append(scale_of(pool.levels, pool.level_counts))
 
@@ -104,7 +104,7 @@ def group_columns(map_parts: MapParts, col_counts: Offsets, n_rows: int) -> Code
         _SAMPLE_SIZE / max(col_counts.sum(), 1), _LEAST_SAMPLE_OF_COLUMN / np.maximum(col_counts, 1)
     )
     values, cols = (np.concatenate(part) for part in zip(*map_parts(_sample, rates), strict=True))
-    pools = pools_of(Tally.of_entries(values, cols), 2 * col_counts >= n_rows)
+    pools = pools_of(Tally.of_entries(values, cols), 2 * col_counts >= n_rows, is_table=False)
     largest = np.argmax([len(pool.starts) for pool in pools]) if pools else 0
     groups = np.full(len(col_counts), largest, np.int32)
     for group, pool in enumerate(pools):

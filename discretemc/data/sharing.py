@@ -201,15 +201,16 @@ _RANGE_RULES: list[Rule] = [
     _ratings_among_measurements,
     _of_another_magnitude,
     _beyond_a_gulf,
-    _well_filled,
     _different_variables,
     _in_a_narrow_range,
 ]
 
 
-def _rules_for(pool: Tally) -> list[Rule]:
+def _rules_for(pool: Tally, is_table: bool) -> list[Rule]:
     if not is_lattice(pool.levels):
-        return [*_RANGE_RULES, _yes_or_no]
+        if _has_many_columns(pool) and not is_table:  # a popular artist is still an artist
+            return [*_RANGE_RULES, _yes_or_no]
+        return [*_RANGE_RULES, _yes_or_no, _well_filled]
     if _has_many_columns(pool):
         return _RATING_RULES
     is_usual_scale = len(pool.levels) > 3 or np.abs(pool.levels).max() <= MOST_POINTS
@@ -218,8 +219,10 @@ def _rules_for(pool: Tally) -> list[Rule]:
     return _RATING_RULES + _RANGE_RULES
 
 
-def _misfits(pool: Tally, is_full: Bools) -> Bools:
-    for rule in _rules_for(pool):
+def _misfits(pool: Tally, is_full: Bools, is_table: bool) -> Bools:
+    if len(pool.starts) == 1:
+        return _none(pool)
+    for rule in _rules_for(pool, is_table):
         misfits = rule(pool, is_full)
         if misfits.any():
             return misfits
@@ -234,7 +237,7 @@ def _alike(pool: Tally) -> list[Tally]:
     return [Tally.joined(group) for group in groups.values()]
 
 
-def pools_of(tally: Tally, is_full: Bools) -> list[Tally]:
+def pools_of(tally: Tally, is_full: Bools, *, is_table: bool) -> list[Tally]:
     """The groups of columns that each share a scale, in the order of their first columns.
 
     ``is_full`` says, by column code, which have a value in at least half of the rows.
@@ -242,7 +245,7 @@ def pools_of(tally: Tally, is_full: Bools) -> list[Tally]:
     pools, pending = [], [tally] if len(tally.cols) else []
     while pending:
         pool = pending.pop()
-        misfits = _misfits(pool, is_full[pool.columns]) if len(pool.starts) > 1 else _none(pool)
+        misfits = _misfits(pool, is_full[pool.columns], is_table)
         if not misfits.any():
             pools.append(pool)
         elif misfits.all():
