@@ -1,5 +1,7 @@
 """Names for completers, from the entry points of installed packages and from ``register``."""
 
+import multiprocessing
+import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,7 +9,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from typing import Any, Self, cast
 
 from discretemc._utils.params import check_choice
 from discretemc.core.protocol import Completer, capabilities
@@ -178,7 +180,8 @@ def register(name: str, cls: type, *, kind: str = "completer") -> None:
     """Give a class a name in this process, as an entry point does for good.
 
     Registering a name again replaces the class, so that a notebook's cell can be rerun.
-    The name of a built-in or of an installed plugin cannot be taken.
+    The name of a built-in or of an installed plugin cannot be taken. An ``Imputer`` or a wrapper
+    takes the name along to the worker processes of joblib and scikit-learn.
 
     Parameters
     ----------
@@ -200,6 +203,52 @@ def unregister(name: str) -> None:
     """Forget a name that was given to ``register``."""
     if _REGISTERED.pop(name, None) is None:
         raise ValueError(f"{name!r} was not given to register")
+
+
+class CarriesRegistrations:
+    """A mixin for a scikit-learn estimator that takes a method by name.
+
+    A worker process knows nothing of what was given to ``register`` here, so those classes travel
+    in the estimator's pickle. An unfitted one takes them all, since a parameter search may set
+    another name on arrival. A fitted one takes only those that it names.
+    """
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(cast(Any, super()).__getstate__())
+        names = set(_REGISTERED)
+        if cast(Any, self).__sklearn_is_fitted__():
+            names &= {value for value in state.values() if isinstance(value, str)}
+        return state | {"_registrations": _pack(names)} if names else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _unpack(state.pop("_registrations", {}))
+        cast(Any, super()).__setstate__(state)
+
+    def __copy__(self) -> Self:
+        """A copy stays in this process, and needs none of that."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+
+def _pack(names: set[str]) -> dict[str, bytes]:
+    """Each is pickled apart, so that one that cannot travel hinders only those who ask for it."""
+    import cloudpickle  # unlike pickle, it can send a class that a script or notebook defines
+
+    packed = {}
+    for name in sorted(names):
+        with suppress(Exception):
+            packed[name] = cloudpickle.dumps(_REGISTERED[name])
+    return packed
+
+
+def _unpack(packed: dict[str, bytes]) -> None:
+    # A worker is reused, and may hold an older class. The main process keeps what it was given.
+    is_worker = multiprocessing.parent_process() is not None
+    for name, claims in packed.items():
+        if name not in _installed() and (is_worker or name not in _REGISTERED):
+            with suppress(Exception):
+                _REGISTERED[name] = pickle.loads(claims)
 
 
 def describe() -> list[Description]:

@@ -1,7 +1,6 @@
 """Optional base classes that leave a method only its mathematics, on integer codes."""
 
 import copy
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,13 +10,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from discretemc._utils.arrays import Codes, Floats, Reals
 from discretemc._utils.runtime import single_threaded_blas
-from discretemc.core.concurrency import on_snapshot, write_lock
-from discretemc.core.protocol import QUERIES
+from discretemc.core.concurrency import SharedModel, write_lock
 from discretemc.data.connectivity import warn_if_unconnected
 from discretemc.data.effects import Effects
 from discretemc.data.labels import UNKNOWN
@@ -47,7 +43,7 @@ def effects_of(observations: Observations) -> Effects:
     return _EFFECTS[observations]
 
 
-class BaseCompleter(BaseEstimator):
+class BaseCompleter(SharedModel):
     """Labels, checks and unknown ids for a completer, with scikit-learn's conventions.
 
     A subclass stores its parameters in ``__init__`` and writes ``fit_codes`` and
@@ -74,13 +70,6 @@ class BaseCompleter(BaseEstimator):
     """Whether the method learns from ``observations.row_features`` and ``col_features``."""
 
     observations_: Observations
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        """Let every query, a plugin's own too, see a whole model while another thread updates."""
-        super().__init_subclass__(**kwargs)
-        for name in QUERIES:
-            if inspect.isfunction(vars(cls).get(name)):
-                setattr(cls, name, on_snapshot(vars(cls)[name]))
 
     def fit_codes(self, observations: Observations) -> None:
         """Learn from at least one entry. ``observations_`` is already set."""
@@ -134,13 +123,9 @@ class BaseCompleter(BaseEstimator):
                 yield draft
             self.__dict__ = draft.__dict__
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "observations_")
-
     def fitted_observations(self) -> Observations:
         """``observations_``, or a not-fitted error."""
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        self.check_fitted()
         return self.observations_
 
     @property
@@ -173,12 +158,10 @@ class BaseCompleter(BaseEstimator):
             estimates[placed] = self.estimate_codes(rows[placed], cols[placed])
         return self.keep_in_range(estimates, cols)
 
-    @on_snapshot
     def predict_continuous(self, rows: Any, cols: Any) -> Floats:
         """A real-valued estimate of each cell, on the data's own scale."""
         return self.estimate_any(*self.fitted_observations().encode(rows, cols))
 
-    @on_snapshot
     def predict(self, rows: Any, cols: Any) -> NDArray[Any]:
         """Each cell's legal level if the method is discrete, else its real-valued estimate."""
         if not self.discrete:
@@ -186,7 +169,6 @@ class BaseCompleter(BaseEstimator):
         row_codes, col_codes = self.fitted_observations().encode(rows, cols)
         return self.observations_.scales.name(self.level_codes(row_codes, col_codes), col_codes)
 
-    @on_snapshot
     def recommend(
         self, rows: Any = None, n: int = 10, *, cols: Any = None, seen: Any = None
     ) -> pd.DataFrame:

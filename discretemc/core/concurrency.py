@@ -3,12 +3,18 @@
 A writer never changes a model's ``__dict__``. It builds another, and swaps that in at the end.
 """
 
+import inspect
 import os
 import threading
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from discretemc.core.protocol import QUERIES
 
 Model = TypeVar("Model")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -41,7 +47,7 @@ def snapshot(model: Model) -> Model:
     return view
 
 
-def on_snapshot(method: Method) -> Method:
+def _on_snapshot(method: Method) -> Method:
     """Make a method that only reads the model see one state from start to end."""
 
     @wraps(method)
@@ -49,3 +55,20 @@ def on_snapshot(method: Method) -> Method:
         return method(snapshot(self), *args, **kwargs)
 
     return cast(Method, reading)
+
+
+class SharedModel(BaseEstimator):
+    """A model whose queries, a subclass's own too, see it whole while another thread updates it."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in QUERIES:
+            if inspect.isfunction(vars(cls).get(name)):
+                setattr(cls, name, _on_snapshot(vars(cls)[name]))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "observations_" in vars(self)
+
+    def check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")

@@ -1,20 +1,91 @@
-"""The one interface that every method, threshold strategy and plugin has."""
+"""The one interface that every method, threshold strategy and plugin has, and all its options."""
 
-from typing import Any, Protocol, runtime_checkable
+import inspect
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from discretemc._utils.arrays import Floats
 from discretemc.data.observations import Observations
 
-# What a completer may offer beyond the protocol, and the method that shows it.
-OPTIONAL_METHODS = {
-    "probabilities": "predict_proba",
-    "intervals": "predict_interval",
-    "updates": "partial_fit",
-    "new rows": "predict_new_rows",
-    "draws": "sample",
+
+@runtime_checkable
+class Completer(Protocol):
+    """Anything that can be fitted on ``Observations`` and asked for cells by label.
+
+    The rest is optional. ``offers`` finds it under the name in quotes, wrappers forward it, and
+    the conformance kit checks it.
+
+    - "levels", ``discrete = True``: ``predict`` gives legal levels.
+    - "estimates", ``predict_continuous(rows, cols)``: real values on the data's own scale.
+    - "probabilities", ``predict_proba(rows, cols)`` and ``levels_``: one for each level.
+    - "intervals", ``predict_interval(rows, cols, coverage=0.9)``: arrays ``low, high``.
+    - "updates", ``partial_fit(observations)``: take in more entries, rows and columns.
+    - "new rows", ``predict_new_rows(observations, rows, cols)``: rows that the fit never saw.
+    - "draws", ``sample(rows, cols, n_draws)``: joint draws of the cells, one draw a line.
+    - "losses", ``predict(rows, cols, loss=...)``: the answer with the least expected
+      ``"squared"``, ``"absolute"`` or ``"zero_one"`` loss.
+    - "features", ``uses_features = True``: it learns from the side information on the entries.
+    - "cluster", ``fit_entries(entries)``: a ``BaseCompleter`` learns from entries in shards.
+    - "entries", ``observations_``: what it was fitted on.
+    - "recommendations", ``recommend(rows, n)``: each row's best unseen columns.
+    - "factors", ``low_rank()``: None, or ``left, right`` such that ``left[i] @ right.T`` orders
+      the columns of row ``i`` as its estimates do.
+    - "screening", ``screening()``: None, or ``left, right, ceiling`` where that order is only
+      nearly right. ``ceiling(row_codes, products)`` is the highest estimate that a cell of each
+      row can have if its product is no larger.
+    - "empty lines", ``handles_unknown = True``: those factors also hold for rows and columns
+      that have no entries.
+    - "thresholds", ``thresholds_`` and ``thresholds_of(col)``: where it cuts estimates into levels.
+    - "tuning", ``best_params_``: the parameters that it chose.
+    """
+
+    def fit(self, observations: Observations, /) -> Any:
+        """Learn from the observed entries, and return ``self``."""
+
+    def predict(self, rows: Any, cols: Any, /) -> Any:
+        """One estimate for each pair of labels, known or not."""
+
+
+class Ability(NamedTuple):
+    """An option of the protocol.
+
+    Attributes
+    ----------
+    member : str
+        The method or attribute that shows it.
+    companions : tuple of str
+        The members that come with that one.
+    is_listed : bool
+        Whether users choose a method by it, so that ``describe`` names it.
+    """
+
+    member: str
+    companions: tuple[str, ...] = ()
+    is_listed: bool = False
+
+
+ABILITIES = {
+    "levels": Ability("discrete", is_listed=True),
+    "probabilities": Ability("predict_proba", ("levels_",), is_listed=True),
+    "intervals": Ability("predict_interval", is_listed=True),
+    "updates": Ability("partial_fit", is_listed=True),
+    "new rows": Ability("predict_new_rows", is_listed=True),
+    "draws": Ability("sample", is_listed=True),
+    "features": Ability("uses_features", is_listed=True),
+    "losses": Ability("takes_loss"),
+    "cluster": Ability("fit_entries"),
+    "estimates": Ability("predict_continuous"),
+    "entries": Ability("observations_"),
+    "recommendations": Ability("recommend"),
+    "factors": Ability("low_rank"),
+    "screening": Ability("screening"),
+    "empty lines": Ability("handles_unknown"),
+    "thresholds": Ability("thresholds_", ("thresholds_of",)),
+    "tuning": Ability("best_params_"),
 }
+MEMBERS = frozenset(name for a in ABILITIES.values() for name in (a.member, *a.companions))
+FLAGS = frozenset({"discrete", "uses_features", "takes_loss", "handles_unknown"})
 
 # The public methods that only read a fitted model.
 QUERIES = (
@@ -25,35 +96,32 @@ QUERIES = (
     "predict_new_rows",
     "sample",
     "recommend",
+    "thresholds_of",
 )
 
 
-@runtime_checkable
-class Completer(Protocol):
-    """Anything that can be fitted on ``Observations`` and asked for cells by label.
+def offers(completer: Any, ability: str) -> bool:
+    """Whether a completer, or its class, has one of the abilities that ``Completer`` lists.
 
-    The rest is optional, and found by looking for it:
+    Those that are fitted attributes show only after ``fit``.
 
-    - ``discrete = True``: ``predict`` gives legal levels.
-    - ``predict_continuous(rows, cols)``: real-valued estimates on the data's own scale.
-    - ``predict_proba(rows, cols)`` and ``levels_``: a probability for each level.
-    - ``predict_interval(rows, cols, coverage=0.9)``: arrays ``low, high``.
-    - ``partial_fit(observations)``: take in more entries, rows and columns.
-    - ``predict_new_rows(observations, rows, cols)``: cells of rows that the fit never saw.
-    - ``sample(rows, cols, n_draws)``: joint draws of the cells, one draw a line.
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> offers(dmc.create("ordinal"), "draws"), offers(dmc.create("svd"), "draws")
+    (True, False)
     """
-
-    def fit(self, observations: Observations, /) -> Any:
-        """Learn from the observed entries, and return ``self``."""
-
-    def predict(self, rows: Any, cols: Any, /) -> Any:
-        """One estimate for each pair of labels, known or not."""
+    member = ABILITIES[ability].member
+    if ability == "losses" and "loss" in inspect.signature(completer.predict).parameters:
+        return True
+    if member in FLAGS:
+        return bool(getattr(completer, member, False))
+    return hasattr(completer, member)
 
 
 def capabilities(completer: Any) -> list[str]:
-    """What a completer, or its class, can do beyond ``fit`` and ``predict``."""
-    found = [name for name, method in OPTIONAL_METHODS.items() if hasattr(completer, method)]
-    return ["levels", *found] if getattr(completer, "discrete", False) else found
+    """What a user might choose a completer, or its class, for."""
+    return [name for name, each in ABILITIES.items() if each.is_listed and offers(completer, name)]
 
 
 def continuous_estimates(completer: Completer, rows: Any, cols: Any) -> Floats:

@@ -56,6 +56,9 @@ def for_trial(copy: Any) -> Any:
     """The copy, kept away from the checkpoint file, which belongs to the fit on all the entries."""
     if getattr(copy, "checkpoint", None) is not None:
         copy.checkpoint = None
+    for value in getattr(copy, "__dict__", {}).values():
+        if _is_completer(value):
+            for_trial(value)
     return copy
 
 

@@ -1,25 +1,27 @@
 """Cross-validate one method, or several side by side."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from discretemc._utils.runtime import RandomState, thread_count, with_progress
+from discretemc._utils.runtime import RandomState, thread_count
 from discretemc.core.protocol import Completer
-from discretemc.core.wrapping import for_trial, portable_seed
-from discretemc.evaluation.scoring import METRICS, TIMES, fit_and_score
+from discretemc.core.wrapping import portable_seed
+from discretemc.evaluation.scoring import METRICS, TIMES
 from discretemc.evaluation.search import Grid, GridSearch
 from discretemc.evaluation.splitting import CrossValidation, splits
+from discretemc.evaluation.trials import run_trials
 from discretemc.registry import available, resolve
 
 Method = str | Completer
 _COLUMNS = [*METRICS, *TIMES]
 
 
-def _copy(method: Method, seed: int, n_jobs: int | None) -> Completer:
-    return for_trial(resolve(method, random_state=seed, n_jobs=n_jobs, progress=False))
+def _maker(method: Method, seed: int, n_jobs: int | None) -> Callable[[], Completer]:
+    return partial(resolve, method, random_state=seed, n_jobs=n_jobs, progress=False)
 
 
 def _label(method: Method) -> str:
@@ -73,6 +75,7 @@ def compare(
         Registered names and completers, or a dict from label to either. They are copied, never
         changed.
     data : Observations or wide table
+        Side information on the ``Observations`` reaches every fit.
     cv, test_size, symmetric
         How to split the entries; see ``evaluation.splits``. The default is five folds.
     grids : dict, optional
@@ -97,22 +100,11 @@ def compare(
         labelled[label] = GridSearch(labelled[label], grid, symmetric=symmetric)
     folds = splits(data, cv, test_size=test_size, symmetric=symmetric, random_state=random_state)
     seed = portable_seed(random_state)
-
-    scores: dict[Any, list[dict[str, float]]] = {label: [] for label in labelled}
-    errors = dict.fromkeys(labelled, "")
-    trials = ((fold, label) for fold in folds for label in labelled)
-    for fold, label in with_progress(trials, "compare", progress, len(folds) * len(labelled)):
-        if errors[label]:
-            continue
-        try:
-            scores[label].append(fit_and_score(_copy(labelled[label], seed, n_jobs), *fold))
-        except Exception as error:
-            # A mean over the other splits could not be set beside a mean over all of them.
-            scores[label], errors[label] = [], f"{type(error).__name__}: {error}"
-
-    summaries = [summarize(pd.DataFrame(runs, columns=_COLUMNS)) for runs in scores.values()]
+    candidates = [_maker(method, seed, n_jobs) for method in labelled.values()]
+    outcomes = run_trials(candidates, folds, "compare", progress)
+    summaries = [summarize(pd.DataFrame(each.runs, columns=_COLUMNS)) for each in outcomes]
     index = pd.Index(list(labelled), name="method", tupleize_cols=False)
-    return pd.DataFrame(summaries, index=index).assign(error=list(errors.values()))
+    return pd.DataFrame(summaries, index=index).assign(error=[each.error for each in outcomes])
 
 
 def summarize(runs: pd.DataFrame) -> pd.Series:
@@ -138,14 +130,10 @@ def cross_validate(
     The parameters are those of ``compare``. A ``GridSearch`` adds the column ``params``.
     """
     folds = splits(data, cv, test_size=test_size, symmetric=symmetric, random_state=random_state)
-    seed, runs = portable_seed(random_state), []
-    for fold in with_progress(folds, "cross-validate", progress):
-        copy = _copy(method, seed, n_jobs)
-        scores = fit_and_score(copy, *fold)
-        runs.append({name: scores[name] for name in _COLUMNS})
-        if isinstance(copy, GridSearch):
-            runs[-1]["params"] = copy.best_params_
-    return pd.DataFrame(runs).rename_axis("split")
+    candidate = _maker(method, portable_seed(random_state), n_jobs)
+    (outcome,) = run_trials([candidate], folds, "cross-validate", progress, raises=True)
+    columns = [*_COLUMNS, "params"] if "params" in outcome.runs[0] else _COLUMNS
+    return pd.DataFrame(outcome.runs, columns=columns).rename_axis("split")
 
 
 def nested_cv(

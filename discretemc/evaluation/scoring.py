@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from discretemc._utils.arrays import Floats
-from discretemc.core.protocol import Completer, continuous_estimates
+from discretemc.core.protocol import Completer, continuous_estimates, offers
 from discretemc.core.wrapping import checked_answers
 from discretemc.data.observations import Observations, as_observations
 from discretemc.data.units import Units
@@ -21,7 +21,7 @@ TIMES = ("fit_seconds", "predict_seconds")
 _PROBABILITIES_AT_ONCE = 2**22
 
 
-class _Exam:
+class _TestSet:
     """Test entries, read on the scales that the model was fitted with.
 
     The test's own inferred levels would tell a model which values occur in it.
@@ -32,7 +32,7 @@ class _Exam:
         if not len(test):
             raise ValueError("there is nothing to score: the test data have no entries")
         if train is None:
-            train = getattr(completer, "observations_", test)
+            train = completer.observations_ if offers(completer, "entries") else test
         self.completer, self.train = completer, as_observations(train)
         self.rows, self.cols, self.truth = test.rows, test.cols, test.values
         self.col_codes = self.train.col_axis.encode(test.col_labels)[test.col_codes]
@@ -41,7 +41,7 @@ class _Exam:
 
     def predictions(self) -> Floats:
         answers = self.completer.predict(self.rows, self.cols)
-        if getattr(self.completer, "discrete", False):
+        if offers(self.completer, "levels"):
             answers = self.scales.number(answers, self.col_codes)
         return checked_answers(answers, len(self.truth), self.completer)
 
@@ -67,7 +67,7 @@ class _Exam:
 
     def log_loss(self) -> float:
         cells = np.flatnonzero(self.is_discrete)
-        if not (hasattr(self.completer, "predict_proba") and len(cells)):
+        if not (offers(self.completer, "probabilities") and len(cells)):
             return np.nan
         levels, total = self.completer.levels_, 0.0
         step = max(1, _PROBABILITIES_AT_ONCE // len(levels))
@@ -96,13 +96,13 @@ def score(completer: Completer, test: Any, *, train: Any = None) -> dict[str, fl
         ``accuracy`` of ``predict`` at the nearest level, and ``log_loss``, all over the columns
         that have levels. ``predict_seconds``. What does not apply is NaN.
     """
-    exam = _Exam(completer, test, train)
+    test_set = _TestSet(completer, test, train)
     started = time.perf_counter()
-    answers = exam.predictions()
+    answers = test_set.predictions()
     seconds = time.perf_counter() - started
-    estimates = exam.estimates() if hasattr(completer, "predict_continuous") else answers
-    scores = exam.real_scores(estimates) | exam.level_scores(answers)
-    return scores | {"log_loss": exam.log_loss(), "predict_seconds": seconds}
+    estimates = test_set.estimates() if offers(completer, "estimates") else answers
+    scores = test_set.real_scores(estimates) | test_set.level_scores(answers)
+    return scores | {"log_loss": test_set.log_loss(), "predict_seconds": seconds}
 
 
 def fit_and_score(completer: Completer, train: Observations, test: Observations) -> dict[str, Any]:
@@ -121,7 +121,7 @@ def threshold_curve(
     A threshold is the fraction of the gap to the next level past which an estimate is rounded
     up. The result has one line for each, and the other parameters are those of ``score``.
     """
-    exam = _Exam(completer, test, train)
-    estimates = exam.estimates()
-    scores = [exam.level_scores(estimates, fraction) for fraction in fractions]
+    test_set = _TestSet(completer, test, train)
+    estimates = test_set.estimates()
+    scores = [test_set.level_scores(estimates, fraction) for fraction in fractions]
     return pd.DataFrame(scores, index=pd.Index(fractions, name="threshold"))

@@ -1,28 +1,23 @@
 """Choose a completer's parameters by cross-validation on its training entries."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from discretemc._utils.params import check_choice
-from discretemc._utils.runtime import RandomState, with_progress
-from discretemc.core.protocol import OPTIONAL_METHODS, Completer
-from discretemc.core.wrapping import for_trial, portable_seed
-from discretemc.data.observations import as_observations
-from discretemc.evaluation.scoring import METRICS, fit_and_score
+from discretemc._utils.runtime import RandomState
+from discretemc.core.forwarding import WrappingCompleter
+from discretemc.core.protocol import Completer
+from discretemc.data.observations import Observations
+from discretemc.evaluation.scoring import METRICS
 from discretemc.evaluation.splitting import CrossValidation, splits
+from discretemc.evaluation.trials import run_trials
 from discretemc.registry import resolve
 
 Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
-
-_FORWARDED = {
-    *OPTIONAL_METHODS.values(),
-    *("predict_continuous", "recommend", "discrete", "levels_", "observations_"),
-}
 
 
 def _set_params(completer: Any, params: dict[str, Any]) -> None:
@@ -35,10 +30,11 @@ def _set_params(completer: Any, params: dict[str, Any]) -> None:
         setattr(completer, name, value)
 
 
-class GridSearch(BaseEstimator):
+class GridSearch(WrappingCompleter):
     """A completer that tries every setting of another, and refits the best on all the entries.
 
-    Once fitted it has the optional methods of the completer that it chose.
+    It has the optional abilities of that completer. A setting that fails is passed over, unless
+    all of them do. ``partial_fit`` keeps the setting that was chosen.
 
     Parameters
     ----------
@@ -92,12 +88,10 @@ class GridSearch(BaseEstimator):
         _set_params(candidate, params)
         return resolve(candidate, random_state=seed, n_jobs=self.n_jobs, progress=False)
 
-    def fit(self, observations: Any, y: None = None) -> Self:
-        """Search, then refit. A setting that fails is passed over, unless all of them do."""
+    def prepare(self, observations: Observations, seed: int) -> Any:
         from sklearn.model_selection import ParameterGrid
 
         check_choice("metric", self.metric, METRICS)
-        observations, seed = as_observations(observations), portable_seed(self.random_state)
         settings = list(ParameterGrid(self.grid))
         folds = splits(
             observations,
@@ -106,36 +100,17 @@ class GridSearch(BaseEstimator):
             symmetric=self.symmetric,
             random_state=seed,
         )
-        totals, errors = np.zeros(len(settings)), [""] * len(settings)
-        trials = ((fold, position) for fold in folds for position in range(len(settings)))
-        n_trials = len(folds) * len(settings)
-        for fold, position in with_progress(trials, "search", self.progress, n_trials):
-            if errors[position]:
-                continue
-            candidate = for_trial(self._candidate(settings[position], seed))
-            try:
-                totals[position] += fit_and_score(candidate, *fold)[self.metric]
-            except Exception as error:
-                totals[position], errors[position] = np.nan, f"{type(error).__name__}: {error}"
-        if np.isnan(totals).all():
+        candidates = [partial(self._candidate, setting, seed) for setting in settings]
+        for make in candidates:
+            make()  # a misspelt parameter is the caller's slip, not a setting that failed
+        outcomes = run_trials(candidates, folds, "search", self.progress)
+        errors = [outcome.error for outcome in outcomes]
+        means = np.array(
+            [np.mean([run[self.metric] for run in each.runs] or np.nan) for each in outcomes]
+        )
+        if np.isnan(means).all():
             cause = next(filter(None, errors), "it does not apply to this method and data")
             raise ValueError(f"no setting in the grid has a {self.metric}: {cause}")
-        best = settings[np.nanargmin(-totals if self.metric == "accuracy" else totals)]
-        chosen = self._candidate(best, seed)
-        chosen.fit(observations)
-        self.completer_, self.best_params_ = chosen, best
-        self.results_ = pd.DataFrame(
-            {"params": settings, self.metric: totals / len(folds), "error": errors}
-        )
-        return self
-
-    def predict(self, rows: Any, cols: Any, **options: Any) -> Any:
-        """The predictions of the completer that was chosen."""
-        if "completer_" not in vars(self):
-            raise NotFittedError("this GridSearch is not fitted yet; call fit first")
-        return self.completer_.predict(rows, cols, **options)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in _FORWARDED and "completer_" in vars(self):
-            return getattr(self.completer_, name)
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self.best_params_ = settings[np.nanargmin(-means if self.metric == "accuracy" else means)]
+        self.results_ = pd.DataFrame({"params": settings, self.metric: means, "error": errors})
+        return self._candidate(self.best_params_, seed)

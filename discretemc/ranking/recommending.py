@@ -1,7 +1,6 @@
 """The best unseen columns for each row, from any completer, in bounded memory."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from discretemc import _kernels
-from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Offsets, Reals, Singles
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Reals, Singles
 from discretemc._utils.params import check_integer
 from discretemc._utils.runtime import require_memory, thread_count
-from discretemc.core.protocol import continuous_estimates
+from discretemc.core.concurrency import SharedModel, snapshot
+from discretemc.core.protocol import continuous_estimates, offers
 from discretemc.core.wrapping import checked_answers
 from discretemc.data.labels import UNKNOWN, as_ids, plain
+from discretemc.data.lines import Lines
 from discretemc.data.observations import Observations, as_observations
 
 _CELLS_AT_ONCE = 2**19
@@ -26,34 +27,22 @@ Ranked = tuple[Codes, Floats]
 """Columns and their scores, a line for each row. Padding is column -1, with score -inf."""
 
 
-@dataclass(frozen=True, eq=False)
-class _Lists:
-    """A list of column codes for each row, and an empty one at the end for unknown rows."""
-
-    offsets: Offsets
-    cols: Codes
-
-    def renumbered(self, new_code: Codes) -> "_Lists":
-        """With other codes for the columns; those that get -1 are left out."""
-        cols = new_code[self.cols]
-        is_kept = cols != UNKNOWN
-        return _Lists(np.append(0, np.cumsum(is_kept))[self.offsets], cols[is_kept])
-
-    def cells(self, lines: Codes) -> tuple[Integers, Codes]:
-        """Each item of those lists: the position of its list in ``lines``, and its column."""
-        starts, sizes = self.offsets[lines], self.offsets[lines + 1] - self.offsets[lines]
-        items = np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-        return np.repeat(np.arange(len(lines)), sizes), self.cols[items]
+def _renumbered(lines: Lines, new_code: Codes) -> Lines:
+    """With other codes for the columns; those that get -1 are left out."""
+    cols = new_code[lines.others]
+    is_kept = cols != UNKNOWN
+    return Lines(np.append(0, np.cumsum(is_kept))[lines.offsets], cols[is_kept])
 
 
 # Keyed by the immutable entries, so that a call for one row does not group them all again.
-_SEEN: WeakKeyDictionary[Observations, _Lists] = WeakKeyDictionary()
+_SEEN: WeakKeyDictionary[Observations, Lines] = WeakKeyDictionary()
 
 
-def _lists_of(seen: Observations) -> _Lists:
+def _rows_of(seen: Observations) -> Lines:
+    """The columns that each row has, and an empty line at the end for unknown rows."""
     if seen not in _SEEN:
         offsets, order = seen.by_row()
-        _SEEN[seen] = _Lists(np.append(offsets, offsets[-1]), seen.col_codes.take(order))
+        _SEEN[seen] = Lines(np.append(offsets, offsets[-1]), seen.col_codes.take(order))
     return _SEEN[seen]
 
 
@@ -84,19 +73,19 @@ class _Ranker:
     ) -> None:
         self.model, self.outline, self.ids, self.n = model, outline, np.asarray(ids), n
         self.codes = self.lines = outline.row_axis.encode(ids)
-        self.seen = _lists_of(seen)
+        self.seen = _rows_of(seen)
         if seen is not outline:
-            self.seen = self.seen.renumbered(outline.col_axis.encode(seen.col_labels))
+            self.seen = _renumbered(self.seen, outline.col_axis.encode(seen.col_labels))
             self.lines = seen.row_axis.encode(ids)
         self.lines = self.lines % np.int32(seen.shape[0] + 1)
         self.col_labels = outline.col_labels.to_numpy()
 
-    def _seen_among(self, cols: Codes) -> _Lists:
+    def _seen_among(self, cols: Codes) -> Lines:
         if len(cols) == self.outline.shape[1]:
             return self.seen
         place = np.full(self.outline.shape[1], UNKNOWN, np.int32)
         place[cols] = np.arange(len(cols))
-        return self.seen.renumbered(place)
+        return _renumbered(self.seen, place)
 
     def _scores(self, rows: Integers, cols: Codes, is_wanted: Bools) -> Floats:
         scores = np.full(cols.shape, -np.inf)
@@ -117,7 +106,9 @@ class _Ranker:
 
         def rank(block: Integers) -> Ranked:
             is_unseen = np.ones((len(block), len(cols)), bool)
-            is_unseen[seen.cells(self.lines[block])] = False
+            lines = self.lines[block]
+            positions = np.arange(len(block)).repeat(seen.counts[lines])
+            is_unseen[positions, seen.others[seen.select(lines)[1]]] = False
             scores = self._scores(block, np.broadcast_to(cols, is_unseen.shape), is_unseen)
             top = np.sort(np.argpartition(-scores, n - 1, axis=1)[:, :n], axis=1)
             return _best(cols[top], np.take_along_axis(scores, top, 1), n)
@@ -127,7 +118,7 @@ class _Ranker:
     def by_factors(
         self, rows: Integers, cols: Codes, left: Reals, right: Reals, ceiling: Ceiling | None
     ) -> Ranked:
-        """Ask only for the cells with the largest products, and more if ``ceiling`` is in doubt."""
+        """Ask only for the cells with the largest products, and more if others may beat them."""
         seen, n = self._seen_among(cols), min(self.n, len(cols))
         right = right[cols]
         n_threads = thread_count(getattr(self.model, "n_jobs", None))
@@ -136,14 +127,14 @@ class _Ranker:
             codes = self.codes[block]
             factors = _bounded(left[codes], right)
             top = _kernels.ranking.top(
-                *factors, self.lines[block], seen.offsets, seen.cols, width, n_threads
+                *factors, self.lines[block], seen.offsets, seen.others, width, n_threads
             )
             picks, scores = _best(cols[top], self._scores(block, cols[top], top != UNKNOWN), n)
             if ceiling is not None and width < len(cols):
                 least = np.einsum("ik,ik->i", left[codes], right[top[:, -1]], dtype=np.float64)
-                in_doubt = (top[:, -1] != UNKNOWN) & (scores[:, -1] < ceiling(codes, least))
-                if in_doubt.any():
-                    picks[in_doubt], scores[in_doubt] = rank_all(block[in_doubt], 4 * width)
+                may_miss = (top[:, -1] != UNKNOWN) & (scores[:, -1] < ceiling(codes, least))
+                if may_miss.any():
+                    picks[may_miss], scores[may_miss] = rank_all(block[may_miss], 4 * width)
             return picks, scores
 
         def rank_all(some: Integers, width: int) -> Ranked:
@@ -156,10 +147,10 @@ class _Ranker:
 def _factors_of(model: Any, outline: Observations) -> tuple[Reals, Reals, Ceiling | None] | None:
     if len(outline.scales) > 1:  # estimates are cut off at each scale's ends, which reorders them
         return None
-    if exact := getattr(model, "low_rank", lambda: None)():
+    if offers(model, "factors") and (exact := model.low_rank()):
         left, right = map(np.asarray, exact)
         return left, right, None
-    return getattr(model, "screening", lambda: None)()
+    return model.screening() if offers(model, "screening") else None
 
 
 def _rank(ranker: _Ranker, cols: Codes) -> Ranked:
@@ -168,7 +159,7 @@ def _rank(ranker: _Ranker, cols: Codes) -> Ranked:
     factors = _factors_of(ranker.model, outline) if n_rows and len(cols) else None
     is_row_covered = (ranker.codes != UNKNOWN) & (factors is not None)
     is_col_covered = np.full(len(cols), factors is not None)
-    if factors and not getattr(ranker.model, "handles_unknown", False):
+    if factors and not offers(ranker.model, "empty lines"):
         is_row_covered &= outline.row_counts[ranker.codes] > 0
         is_col_covered &= outline.col_counts[cols] > 0
     covered, others = np.flatnonzero(is_row_covered), np.flatnonzero(~is_row_covered)
@@ -188,10 +179,7 @@ def _rank(ranker: _Ranker, cols: Codes) -> Ranked:
 
 def _entries(model: Any, seen: Any) -> tuple[Observations, Observations]:
     """The model's labels and scales, and the cells to leave out."""
-    if hasattr(model, "fitted_observations"):
-        own = model.fitted_observations()
-    else:
-        own = getattr(model, "observations_", None)
+    own = model.observations_ if offers(model, "entries") else None
     if seen is not None:
         seen = as_observations(seen)
         return own if isinstance(own, Observations) else seen, seen
@@ -228,13 +216,17 @@ def recommend(
         ``row``, ``col`` and ``score``, which is ``predict_continuous``. Rows are in the order
         given, and each one's columns best first.
     """
+    if isinstance(model, SharedModel):
+        model = snapshot(model)
+        model.check_fitted()
     outline, seen = _entries(model, seen)
     ids = as_ids(outline.row_labels if rows is None else rows, "row")
     eligible = np.arange(outline.shape[1], dtype=np.int32)
     if cols is not None:
         eligible = outline.col_axis.encode(cols := as_ids(cols, "column"))
-        for position in np.flatnonzero(eligible == UNKNOWN)[:1]:
-            raise ValueError(f"there is no column {plain(cols[position])!r} to recommend")
+        if UNKNOWN in eligible:
+            absent = plain(cols[np.argmax(eligible == UNKNOWN)])
+            raise ValueError(f"there is no column {absent!r} to recommend")
         eligible = np.unique(eligible)
     n = min(check_integer("n", n), len(eligible))
     require_memory(_BYTES_PER_PICK * len(ids) * n, f"{n:,} columns for each of {len(ids):,} rows")

@@ -1,5 +1,7 @@
 """What a set of boundaries costs, and the strategies that are told which cost to lower."""
 
+from typing import Any
+
 import numpy as np
 
 from discretemc._utils.arrays import Floats
@@ -32,7 +34,7 @@ class LossThresholds(ThresholdStrategy):
 
     def __init__(
         self,
-        completer: Completer | None = None,
+        completer: Completer | str | None = None,
         *,
         loss: str = "squared",
         random_state: RandomState = None,
@@ -42,6 +44,6 @@ class LossThresholds(ThresholdStrategy):
         super().__init__(completer, random_state=random_state, n_jobs=n_jobs, progress=progress)
         self.loss = loss
 
-    def fit_codes(self, observations: Observations) -> None:
+    def prepare(self, observations: Observations, seed: int) -> Any:
         check_choice("loss", self.loss, _POWERS)
-        super().fit_codes(observations)
+        return super().prepare(observations, seed)

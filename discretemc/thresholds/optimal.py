@@ -49,7 +49,7 @@ class OptimalThresholds(LossThresholds):
 
     def __init__(
         self,
-        completer: Completer | None = None,
+        completer: Completer | str | None = None,
         *,
         loss: str = "squared",
         validate: bool = True,

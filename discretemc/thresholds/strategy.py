@@ -7,34 +7,29 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from discretemc._kernels import indexing
-from discretemc._utils.arrays import Bools, Codes, Floats, Reals
+from discretemc._utils.arrays import Bools, Codes, Floats
 from discretemc._utils.runtime import RandomState
-from discretemc.core.base import BaseCompleter, effects_of
-from discretemc.core.protocol import Completer, continuous_estimates
-from discretemc.core.wrapping import checked_answers, for_trial, fresh_copy, portable_seed
-from discretemc.data.holdout import held_out_folds
-from discretemc.data.labels import UNKNOWN
+from discretemc.core.base import OnlineCompleter
+from discretemc.core.forwarding import WrappingCompleter, estimates_of
+from discretemc.core.protocol import Completer
+from discretemc.core.wrapping import for_trial
+from discretemc.data.holdout import held_out_folds, without
 from discretemc.data.observations import Observations
 
 
-def _estimates(completer: Completer, rows: Any, cols: Any) -> Floats:
-    if not len(rows):
-        return np.empty(0)
-    return checked_answers(continuous_estimates(completer, rows, cols), len(rows), completer)
-
-
-class ThresholdStrategy(BaseCompleter):
+class ThresholdStrategy(WrappingCompleter):
     """A completer that cuts the real-valued estimates of another into levels.
 
     A subclass writes ``place``. It is shown only estimates for cells that the model making them
     was not fitted on: those of five folds, or of as few as give 100,000 estimates. The wrapped
-    completer is then fitted on all the entries.
+    completer is then fitted on all the entries. Its other abilities, such as ``partial_fit`` or
+    ``predict_proba``, are the strategy's too.
 
     Parameters
     ----------
-    completer : Completer, optional
-        Anything with ``fit`` and ``predict``; by default ``softimpute``. It is copied, never
-        changed.
+    completer : Completer or str, optional
+        A registered name, or anything with ``fit`` and ``predict``; by default ``"softimpute"``.
+        It is copied, never changed.
     random_state : int, generator or None
         Seeds the folds, and the completer if it has left its own at None.
     n_jobs : int, optional
@@ -52,12 +47,13 @@ class ThresholdStrategy(BaseCompleter):
     """
 
     discrete = True
+    takes_loss = False  # the boundaries were placed for one loss
     learns: ClassVar[bool] = True
     """Whether ``place`` is called. Otherwise the boundaries are halfway, and one fit suffices."""
 
     def __init__(
         self,
-        completer: Completer | None = None,
+        completer: Completer | str | None = None,
         *,
         random_state: RandomState = None,
         n_jobs: int | None = None,
@@ -76,8 +72,16 @@ class ThresholdStrategy(BaseCompleter):
         """
         raise NotImplementedError
 
-    def fit_codes(self, observations: Observations) -> None:
-        observations, seed = observations.without_names(), portable_seed(self.random_state)
+    def template(self) -> Any:
+        return "softimpute" if self.completer is None else self.completer
+
+    def runs_trials(self) -> bool:
+        return self.learns
+
+    def for_wrapped(self, observations: Observations) -> Observations:
+        return observations.without_names()
+
+    def prepare(self, observations: Observations, seed: int) -> Any:
         scales = observations.scales
         bounds = scales.boundaries()
         if self.learns and (scales.sizes > 1).any():
@@ -87,29 +91,30 @@ class ThresholdStrategy(BaseCompleter):
                 cells = order[offsets[scale] : offsets[scale + 1]]
                 placed = self._place(estimates[cells], held.values[cells], scales[scale].levels)
                 bounds[scales.offsets[scale] :][: len(placed)] = placed
-        self.completer_ = self._copy(seed)
-        self.completer_.fit(observations)
         self.thresholds_ = bounds[self._has_next_level()]
+        return self.new_completer(seed)
 
-    def _copy(self, seed: int) -> Completer:
-        completer = self.completer
-        if completer is None:
-            from discretemc.completers.softimpute import SoftImpute
+    def needs_refit(self, previous: Observations, added: Observations) -> bool:
+        """Learned boundaries are placed again when the levels change or the data have doubled."""
+        if not self.learns:
+            return False
+        has_other_levels = not np.array_equal(previous.scales.boundaries(), added.scales.boundaries())
+        return has_other_levels or OnlineCompleter.needs_refit(self, previous, added)
 
-            completer = SoftImpute()
-        return fresh_copy(completer, random_state=seed, n_jobs=self.n_jobs, progress=self.progress)
+    def update_codes(self, previous: Observations, added: Observations) -> None:
+        super().update_codes(previous, added)
+        if not self.learns:
+            self.thresholds_ = added.scales.boundaries()[self._has_next_level()]
 
     def _held_out_estimates(
         self, observations: Observations, seed: int
     ) -> tuple[Floats, Observations]:
         estimates, folds = [np.empty(0)], held_out_folds(observations, seed)
         for fold in folds:
-            is_kept = np.ones(len(observations), bool)
-            is_kept[fold] = False
-            model = for_trial(self._copy(seed))
-            model.fit(observations.take(is_kept))
+            model = for_trial(self.new_completer(seed))
+            model.fit(without(observations, fold))
             held = observations.take(fold)
-            estimates.append(_estimates(model, held.rows, held.cols))
+            estimates.append(estimates_of(model, held.rows, held.cols))
         entries = np.concatenate([np.empty(0, np.intp), *folds])
         return np.concatenate(estimates), observations.take(entries)
 
@@ -124,7 +129,7 @@ class ThresholdStrategy(BaseCompleter):
         return placed
 
     def _has_next_level(self) -> Bools:
-        return np.isfinite(self.fitted_observations().scales.boundaries())
+        return np.isfinite(self.observations_.scales.boundaries())
 
     def _upper_bounds(self) -> Floats:
         """``thresholds_`` in the layout of ``Scales.boundaries``."""
@@ -140,23 +145,6 @@ class ThresholdStrategy(BaseCompleter):
         start, stop = seen.scales.offsets[scale : scale + 2]
         return self._upper_bounds()[start:stop][:-1]
 
-    def low_rank(self) -> tuple[Reals, Reals] | None:
-        return self.completer_.low_rank() if isinstance(self.completer_, BaseCompleter) else None
-
-    def screening(self) -> Any:
-        """The wrapped completer's shortcut for ``recommend``, if it has one."""
-        return getattr(self.completer_, "screening", lambda: None)()
-
-    def estimate_any(self, rows: Codes, cols: Codes) -> Floats:
-        seen = self.observations_
-        if isinstance(self.completer_, BaseCompleter):
-            return self.completer_.estimate_any(rows, cols)
-        known = (rows != UNKNOWN) & (cols != UNKNOWN)
-        estimates = np.empty(len(rows)) if known.all() else effects_of(seen).estimate(rows, cols)
-        labels = seen.row_labels.to_numpy()[rows[known]], seen.col_labels.to_numpy()[cols[known]]
-        estimates[known] = _estimates(self.completer_, *labels)
-        return estimates
-
     def level_codes(self, rows: Codes, cols: Codes) -> Floats:
         estimates = self.estimate_any(rows, cols)
         return self.observations_.scales.snap(estimates, cols, self._upper_bounds())
@@ -168,7 +156,7 @@ class ThresholdStrategy(BaseCompleter):
             np.full(len(col_codes), ids) if pd.api.types.is_scalar(ids) else ids
             for ids in (rows, cols)
         )
-        return _estimates(self.completer_, rows, cols), col_codes
+        return estimates_of(self.completer_, rows, cols), col_codes
 
     def predict_continuous(self, rows: Any, cols: Any) -> Floats:
         """The wrapped completer's real-valued estimates."""
