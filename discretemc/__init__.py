@@ -2,6 +2,8 @@
 
 import lazy_loader as _lazy
 
+from discretemc._utils import openmp as _openmp  # noqa: F401  must load before a fork
+
 __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package costs nothing. The stub lists them.

@@ -6,15 +6,29 @@ from . import evaluation as evaluation
 from . import plotting as plotting
 from . import testing as testing
 from .completers.closure import completable as completable
+from .completers.doublemean import DoubleMean as DoubleMean
+from .completers.grouse import GROUSE as GROUSE
+from .completers.ialm import IALM as IALM
 from .completers.odmc import ODMC as ODMC
+from .completers.optspace import OptSpace as OptSpace
 from .completers.ordinal import BayesianOrdinal as BayesianOrdinal
+from .completers.rankk import RankK as RankK
+from .completers.rdmc import RDMC as RDMC
 from .completers.rlmc import RLMC as RLMC
+from .completers.softimpute import SoftImpute as SoftImpute
+from .completers.svd import SVD as SVD
+from .completers.svt import SVT as SVT
+from .completers.twofactor import TwoFactor as TwoFactor
 from .core.base import BaseCompleter as BaseCompleter
 from .core.base import FoldInCompleter as FoldInCompleter
 from .core.base import OnlineCompleter as OnlineCompleter
+from .core.forwarding import WrappingCompleter as WrappingCompleter
 from .core.protocol import Completer as Completer
+from .core.protocol import offers as offers
+from .data.connectivity import UnconnectedColumnsWarning as UnconnectedColumnsWarning
 from .data.observations import Observations as Observations
 from .data.units import Units as Units
+from .evaluation import GridSearch as GridSearch
 from .evaluation import compare as compare
 from .filling import complete as complete
 from .filling import complete_multiple as complete_multiple
@@ -28,6 +42,9 @@ from .registry import create as create
 from .registry import describe as describe
 from .registry import register as register
 from .registry import unregister as unregister
+from .thresholds import GridThresholds as GridThresholds
+from .thresholds import OptimalThresholds as OptimalThresholds
+from .thresholds import RoundThresholds as RoundThresholds
 from .thresholds import ThresholdStrategy as ThresholdStrategy
 
 __version__: str

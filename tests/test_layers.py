@@ -9,9 +9,8 @@ PACKAGE = Path(discretemc.__file__).parent
 LAYERS = [
     "_kernels _utils __init__ __version__",
     "data tables",
-    "core checkpoint ranking",
+    "core checkpoint ranking registry",
     "completers thresholds",
-    "registry",
     "filling evaluation persistence",
     "cli plotting testing distributed datasets __main__",
 ]

@@ -241,7 +241,9 @@ def test_mistakes_get_clear_errors(ratings):
     with pytest.raises(ValueError, match="loss must be one of"):
         strategy("optimal", loss="hinge").fit(ratings.train)
     with pytest.raises(TypeError, match=r"dmc\.create"):
-        strategy("round", "svd").fit(ratings.train)
+        strategy("round", 3).fit(ratings.train)
+    with pytest.raises(ValueError, match="Did you mean 'svd'"):
+        strategy("round", "svdd").fit(ratings.train)
     with pytest.raises(NotFittedError):
         strategy("round").predict([0], [0])
 

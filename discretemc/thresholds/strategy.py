@@ -98,7 +98,9 @@ class ThresholdStrategy(WrappingCompleter):
         """Learned boundaries are placed again when the levels change or the data have doubled."""
         if not self.learns:
             return False
-        has_other_levels = not np.array_equal(previous.scales.boundaries(), added.scales.boundaries())
+        has_other_levels = not np.array_equal(
+            previous.scales.boundaries(), added.scales.boundaries()
+        )
         return has_other_levels or OnlineCompleter.needs_refit(self, previous, added)
 
     def update_codes(self, previous: Observations, added: Observations) -> None:
