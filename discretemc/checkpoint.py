@@ -1,6 +1,7 @@
 """Let a long fit save its state now and then, and resume after it is killed."""
 
 import time
+import warnings
 from collections.abc import Callable
 from numbers import Integral
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from discretemc import __version__
+from discretemc._utils.files import check_destination, remove_abandoned_drafts
 from discretemc._utils.runtime import seed_from
 from discretemc.core import archive
 from discretemc.core.shards import Entries, Shard
@@ -20,6 +22,10 @@ SECONDS_BETWEEN_SAVES = 60.0
 
 _FREE_PARAMETERS = {"n_jobs", "progress", "checkpoint"}
 _CHUNK = 2**16
+
+
+class CheckpointWarning(UserWarning):
+    """A checkpoint could not be written or removed. The fit itself is unharmed."""
 
 
 def _sum_of_hashes(shard: Shard) -> int:
@@ -91,8 +97,10 @@ class Checkpoint:
         self.seed = seed_from(getattr(model, "random_state", None))
         self._path: Path | None = None
         self._owns_file = False
+        self._is_failing = False
         if model.checkpoint is not None:
-            self._path = archive.check_destination(model.checkpoint)
+            self._path = check_destination(model.checkpoint)
+            remove_abandoned_drafts(self._path.parent)  # the rest of the fit may never save
             self._identity = _identity(model, data, extra)
             if self._path.exists():
                 self._resume(self._path)
@@ -109,14 +117,34 @@ class Checkpoint:
         self.state, self.seed, self._owns_file = saved["state"], saved["seed"], True
 
     def save(self, get_state: Callable[[], Any]) -> None:
-        """Write ``get_state()`` if a minute has passed since the last save or the start."""
+        """Write ``get_state()`` if a minute has passed since the last save or the start.
+
+        If the file cannot be written, as on a full disk, it warns and tries again a minute later.
+        """
         if self._path is None or time.monotonic() - self._last_saved < SECONDS_BETWEEN_SAVES:
             return
         if not self._owns_file and self._path.exists():
             raise FileExistsError(f"another fit is writing the checkpoint {self._path}")
         saved = {"identity": self._identity, "seed": self.seed, "state": get_state()}
-        archive.write(self._path, "checkpoint", saved)
-        self._owns_file, self._last_saved = True, time.monotonic()
+        try:
+            archive.write(self._path, "checkpoint", saved)
+        except OSError as error:
+            self._warn_unsaved(error)
+        else:
+            self._owns_file, self._is_failing = True, False
+        self._last_saved = time.monotonic()
+
+    def _warn_unsaved(self, error: OSError) -> None:
+        if self._is_failing:
+            return
+        self._is_failing = True
+        restart = "from the last checkpoint written" if self._owns_file else "from the beginning"
+        warnings.warn(
+            f"the checkpoint {self._path} could not be written ({error}). The fit goes on and "
+            f"keeps trying; if it is stopped before that works, it will start again {restart}",
+            CheckpointWarning,
+            stacklevel=3,
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -124,5 +152,10 @@ class Checkpoint:
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if error is None and self._path is not None and self._owns_file:
+        if error is not None or self._path is None or not self._owns_file:
+            return
+        try:
             self._path.unlink(missing_ok=True)
+        except OSError as failure:
+            message = f"the fit is done, but its checkpoint could not be removed ({failure})"
+            warnings.warn(message, CheckpointWarning, stacklevel=2)

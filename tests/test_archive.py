@@ -2,8 +2,11 @@ import datetime as dt
 import json
 import os
 import pickle
+import subprocess
+import sys
 import uuid
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -14,6 +17,7 @@ import pytest
 from scipy import sparse
 
 import discretemc as dmc
+from discretemc._utils.files import replacing
 from discretemc.core import archive as _archive
 from discretemc.core.archive import ArchiveError, fingerprint
 
@@ -129,9 +133,44 @@ def test_a_failed_write_leaves_the_old_file_alone(path):
     _archive.write(path, "model", 1)
     with pytest.raises(TypeError, match=r"builtins\.function cannot be saved"):
         _archive.write(path, "model", [lambda: 0])
-    with pytest.raises(KeyboardInterrupt), _archive.replacing(path):
+    with pytest.raises(KeyboardInterrupt), replacing(path):
         raise KeyboardInterrupt
     assert _archive.read(path, "model") == 1
+    assert os.listdir(path.parent) == [path.name]
+
+
+WRITER = """
+import sys
+from discretemc._utils.files import replacing
+with replacing(sys.argv[1]) as file:
+    file.write(b"whole")
+    print("writing", flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_the_next_save_removes_the_draft_of_a_killed_save_but_not_of_a_running_one(path):
+    def start(name):
+        command = [sys.executable, "-c", WRITER, path.with_name(name)]
+        writer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert writer.stdout.readline() == b"writing\n"
+        return writer
+
+    path.with_name(".discretemc-notes.tmp").touch()
+    with start("running") as running, start("killed") as killed:
+        killed.kill()
+        killed.wait()
+        assert len(os.listdir(path.parent)) == 3
+        _archive.write(path, "model", 1)
+        running.communicate()
+    assert path.with_name("running").read_bytes() == b"whole"
+    assert sorted(os.listdir(path.parent)) == [".discretemc-notes.tmp", "file", "running"]
+
+
+def test_many_saves_at_once_leave_one_whole_file(path):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda k: _archive.write(path, "model", np.full(9, k)), range(200)))
+    assert len(set(_archive.read(path, "model"))) == 1
     assert os.listdir(path.parent) == [path.name]
 
 

@@ -1,3 +1,6 @@
+import errno
+import os
+import zipfile
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -6,7 +9,8 @@ import pytest
 
 import discretemc as dmc
 from discretemc import checkpoint as checkpoints
-from discretemc.checkpoint import Checkpoint
+from discretemc.checkpoint import Checkpoint, CheckpointWarning
+from discretemc.core import archive
 from discretemc.core.shards import LocalEntries, Shard
 
 DATA = dmc.Observations([0, 0, 1, 2], ["a", "b", "a", "b"], [1, 2, 3, 2])
@@ -110,3 +114,47 @@ def test_a_quick_fit_writes_nothing_but_a_bad_path_fails_at_once(tmp_path):
     assert not list(tmp_path.iterdir())
     with pytest.raises(FileNotFoundError, match="no folder"):
         Walk(checkpoint=tmp_path / "absent" / "fit").walk(stop_at=0)
+
+
+def test_a_fit_outlives_a_full_disk_and_saves_again_when_there_is_room(path, monkeypatch):
+    is_full = iter([False, True, True, False, True])
+
+    def fsync(_):
+        if next(is_full):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    model = Walk(6, random_state=0, checkpoint=path)
+    with pytest.warns(CheckpointWarning, match="No space left.*The fit goes on") as caught:  # noqa: SIM117
+        with pytest.raises(KeyboardInterrupt):
+            model.walk(stop_at=5)
+    assert len(caught) == 2  # once for each time that the disk filled up
+    assert os.listdir(path.parent) == [path.name]
+    is_full = iter([True, True])
+    with pytest.warns(CheckpointWarning, match="from the last checkpoint written"):
+        assert model.walk() == Walk(6, random_state=0).walk()
+    assert model.resumed_at == 4
+    assert not os.listdir(path.parent)
+
+
+def test_a_checkpoint_with_a_replaced_array_is_refused(path):
+    with pytest.raises(KeyboardInterrupt), Checkpoint(Walk(checkpoint=path), DATA) as checkpoint:  # noqa: PT012
+        checkpoint.save(lambda: np.arange(8))
+        raise KeyboardInterrupt
+    with zipfile.ZipFile(path) as file:
+        manifest = file.read("discretemc.json")
+    with zipfile.ZipFile(path, "w") as file:
+        file.writestr("discretemc.json", manifest)
+        with file.open("0.npy", "w") as member:
+            np.save(member, np.arange(4))
+    with pytest.raises(archive.ArchiveError, match=r"0\.npy is not the array that was saved"):
+        Checkpoint(Walk(checkpoint=path), DATA)
+
+
+def test_a_checkpoint_in_an_older_format_is_refused_and_kept(path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(archive, "FORMAT_VERSION", 1)
+        interrupted(Walk(checkpoint=path))
+    with pytest.raises(ValueError, match="is of another fit, by discretemc"):
+        Walk(checkpoint=path).walk()
+    assert path.exists()

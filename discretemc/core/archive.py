@@ -4,15 +4,10 @@ import dataclasses
 import hashlib
 import json
 import math
-import os
-import shutil
-import uuid
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
-from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -20,12 +15,12 @@ from numpy.typing import NDArray
 
 import discretemc.data.units  # noqa: F401  with it come all the records of the data layer
 from discretemc import __version__
+from discretemc._utils.files import PathLike, check_destination, replacing  # noqa: F401
 from discretemc._utils.records import RECORDS, build_record
 from discretemc._utils.runtime import require_memory
 from discretemc.core.codecs import CODECS
 
 FORMAT_VERSION = 2
-PathLike = str | os.PathLike[str]
 
 _MANIFEST = "discretemc.json"
 _JSON_TYPES = {type(None), bool, int, str}
@@ -151,35 +146,6 @@ class _Decoder:
         return self.models.record(name, fields, self.version)
 
 
-def check_destination(path: PathLike) -> Path:
-    """The file that writing to ``path`` would replace, or the reason why it cannot."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
-    if target.exists() and not target.is_file():
-        raise OSError(f"cannot write {path}: it exists and is not an ordinary file")
-    if not all(os.access(place, os.W_OK) for place in (target.parent, target) if place.exists()):
-        raise PermissionError(f"cannot write {path}: it or its folder is read-only")
-    return target
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A binary file that takes the place of ``path`` only once it is whole and on disk."""
-    target = check_destination(path)
-    draft = target.with_name(f".discretemc-{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def write(path: PathLike, kind: str, tree: Any, models: Models | None = None) -> None:
     """Save the tree atomically, as a file of that kind: ``"model"`` or ``"checkpoint"``."""
     encoder = _Encoder(models)
@@ -232,6 +198,8 @@ def read(path: PathLike, kind: str, models: Models | None = None) -> Any:
             return tree
         except ArchiveError:
             raise
+        except ImportError as error:
+            raise ArchiveError(f"{path} needs a package that is missing: {error}") from error
         except _MALFORMED as error:
             cause = error if isinstance(error, ValueError) else repr(error)
             raise ArchiveError(f"{path} is truncated or damaged: {cause}") from error

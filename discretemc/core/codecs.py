@@ -1,6 +1,6 @@
 """Every kind of value that an archive can hold, as a list of simpler values and back.
 
-The tags and the order of their parts are the saved format: add to them, never change them.
+The tags and their parts are the saved format: a tag must go on reading all that it ever wrote.
 """
 
 import datetime as dt
@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+
+from discretemc.core.zones import join_zone, split_zone
 
 _BIT_GENERATORS = {
     name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -41,23 +43,60 @@ def _cells(column: pd.Index | pd.Series) -> Any:
 
 def _dtype_name(dtype: Any) -> str:
     """The name from which pandas rebuilds the dtype; a TypeError now if it could not."""
+    if dtype == pd.StringDtype("python"):
+        return "string[python]"
     return str(pd.api.types.pandas_dtype(str(dtype)))
 
 
+def _split_extension(array: Any) -> list[Any]:
+    return [array.astype(object).tolist(), _dtype_name(array.dtype)]
+
+
+def _join_extension(items: list[Any], dtype: str) -> Any:
+    # Format 1 calls Arrow's strings so, but pandas reads the name as that of its own strings.
+    return pd.array(items, "utf8[pyarrow]" if dtype == "string[pyarrow]" else dtype)
+
+
+def _split_arrow(array: Any) -> list[Any]:
+    """Arrow's own stream format, which alone can spell every Arrow type."""
+    import pyarrow as pa
+
+    table, sink = pa.table({"cells": pa.array(array)}).combine_chunks(), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return [np.frombuffer(sink.getvalue(), np.uint8)]
+
+
+def _join_arrow(stream: NDArray[np.uint8]) -> Any:
+    import pyarrow as pa
+
+    cells = pa.ipc.open_stream(stream.tobytes()).read_all()["cells"]
+    cells.validate(full=True)
+    return pd.arrays.ArrowExtensionArray(cells)
+
+
 def _split_times(times: Any) -> list[Any]:
-    return [times.tz_convert(None).to_numpy(), _dtype_name(times.dtype)]
+    return [(times.tz_convert(None) if times.tz else times).to_numpy(), times.tz]
 
 
-def _join_times(utc: NDArray[Any], dtype: str) -> Any:
-    return pd.array(utc).tz_localize("UTC").astype(dtype)
+def _join_times(utc: NDArray[Any], zone: dt.tzinfo | str | None) -> Any:
+    if isinstance(zone, str):  # format 1 has the name of the dtype
+        zone = pd.api.types.pandas_dtype(zone).tz
+    return pd.array(utc).tz_localize("UTC").tz_convert(zone)
 
 
-def _split_timestamp(time: pd.Timestamp) -> list[Any]:
-    return [time.to_datetime64(), time.tz and _dtype_name(pd.DatetimeTZDtype(time.unit, time.tz))]
+def _join_timestamp(utc: np.datetime64, zone: dt.tzinfo | str | None) -> pd.Timestamp:
+    return _join_times(np.array([utc]), zone)[0] if zone else pd.Timestamp(utc)
 
 
-def _join_timestamp(utc: np.datetime64, dtype: str | None) -> pd.Timestamp:
-    return _join_times(np.array([utc]), dtype)[0] if dtype else pd.Timestamp(utc)
+def _clock_codec(kind: Any) -> Codec:
+    """For ``datetime`` and ``time``. Format 1 has only the text, which then ends in the offset."""
+
+    def join(text: str, zone: dt.tzinfo | None = None, fold: int = 0) -> Any:
+        parsed = kind.fromisoformat(text)
+        return parsed.replace(tzinfo=zone or parsed.tzinfo, fold=fold)
+
+    return Codec(kind, lambda time: [str(time.replace(tzinfo=None)), time.tzinfo, time.fold], join)
 
 
 def _join_frame(index: pd.Index, columns: pd.Index, *cells: Any) -> pd.DataFrame:
@@ -98,6 +137,7 @@ CODECS = {
         lambda dtype, raw: np.frombuffer(raw, dtype)[0],
     ),
     "float": Codec(float, _as_text, float),
+    "complex": Codec(complex, lambda number: [number.real, number.imag], complex),
     "bytes": Codec(bytes, lambda value: [value.hex()], bytes.fromhex),
     "tuple": Codec(tuple, list, lambda *items: items),
     "frozenset": Codec(frozenset, lambda s: sorted(s, key=repr), lambda *items: frozenset(items)),
@@ -113,15 +153,16 @@ CODECS = {
     "path": Codec(PurePath, _as_text, Path),
     "na": Codec(type(pd.NA), lambda _: [], lambda: pd.NA),
     "nat": Codec(type(pd.NaT), lambda _: [], lambda: pd.NaT),
-    "timestamp": Codec(pd.Timestamp, _split_timestamp, _join_timestamp),
+    "timestamp": Codec(pd.Timestamp, lambda time: [time.to_datetime64(), time.tz], _join_timestamp),
+    "zone": Codec(dt.tzinfo, split_zone, join_zone),
     "duration": Codec(pd.Timedelta, lambda span: [span.to_timedelta64()], pd.Timedelta),
     "period": Codec(
         pd.Period, lambda p: [p.ordinal, p.freqstr], lambda n, f: pd.Period(ordinal=n, freq=f)
     ),
     "interval": Codec(pd.Interval, lambda i: [i.left, i.right, i.closed], pd.Interval),
-    "datetime": Codec(dt.datetime, _as_text, dt.datetime.fromisoformat),
+    "datetime": _clock_codec(dt.datetime),
     "date": Codec(dt.date, _as_text, dt.date.fromisoformat),
-    "time": Codec(dt.time, _as_text, dt.time.fromisoformat),
+    "time": _clock_codec(dt.time),
     "timedelta": Codec(dt.timedelta, lambda t: [t.days, t.seconds, t.microseconds], dt.timedelta),
     "masked": Codec(np.ma.MaskedArray, lambda a: [a.data, a.mask], np.ma.MaskedArray),
     "objects": Codec(np.ndarray, lambda array: [array.shape, array.ravel().tolist()], _objects),
@@ -129,11 +170,15 @@ CODECS = {
         pd.Categorical, lambda c: [c.codes, c.categories, c.ordered], pd.Categorical.from_codes
     ),
     "times": Codec(pd.arrays.DatetimeArray, _split_times, _join_times),
-    "extension": Codec(
-        pd.api.extensions.ExtensionArray,
-        lambda array: [array.astype(object).tolist(), _dtype_name(array.dtype)],
-        pd.array,
+    "intervals": Codec(
+        pd.arrays.IntervalArray,
+        lambda array: [array.left, array.right, array.closed],
+        pd.arrays.IntervalArray.from_arrays,
     ),
+    # pandas keeps plain text in Arrow where it can, but such a file must open without pyarrow.
+    "strings": Codec(pd.arrays.ArrowStringArray, _split_extension, pd.array),
+    "arrow": Codec(pd.arrays.ArrowExtensionArray, _split_arrow, _join_arrow),
+    "extension": Codec(pd.api.extensions.ExtensionArray, _split_extension, _join_extension),
     "range_index": Codec(
         pd.RangeIndex,
         lambda index: [range(index.start, index.stop, index.step), index.name],

@@ -10,8 +10,8 @@ from zipfile import ZipFile
 
 import pandas as pd
 
+from discretemc._utils.files import replacing
 from discretemc._utils.params import check_choice
-from discretemc.core.archive import replacing
 from discretemc.data.observations import Observations
 
 GROUPLENS = "https://files.grouplens.org/datasets/movielens"

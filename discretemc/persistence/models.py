@@ -8,9 +8,10 @@ from typing import Any
 from sklearn.exceptions import NotFittedError
 
 from discretemc import registry
+from discretemc._utils.files import PathLike
 from discretemc._utils.records import RECORDS, build_record
 from discretemc.core import archive
-from discretemc.core.archive import ArchiveError, PathLike
+from discretemc.core.archive import ArchiveError
 from discretemc.core.wrapping import parameters_of
 from discretemc.persistence import migrations
 from discretemc.persistence.checking import Shapes, check_tree

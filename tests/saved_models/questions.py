@@ -54,6 +54,9 @@ TABLES = {
         [[0.5, np.nan, 0.25, np.nan, -0.5, 0.1, np.nan, 0.3]], columns=list("abcdefgh")
     ),
 }
+TABLES["imputer-arrow"] = TABLES["imputer-rowspace"].set_axis(
+    pd.Index(list("abcdefgh"), dtype="utf8[pyarrow]"), axis=1
+)
 
 
 def questions_for(name):

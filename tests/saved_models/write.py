@@ -91,6 +91,8 @@ def local_models():
     yield "imputer-ordinal", imputer.fit(table)
     table = pd.DataFrame(reals.to_array(), columns=list("abcdefgh"))
     yield "imputer-rowspace", dmc.Imputer("softimpute", random_state=0).fit(table)
+    table = table.set_axis(table.columns.astype("utf8[pyarrow]"), axis=1)
+    yield "imputer-arrow", dmc.Imputer("doublemean").fit(table)
     yield "imputer", dmc.Imputer("svd", levels="continuous", random_state=0).fit(RATINGS.to_array())
 
 
@@ -110,9 +112,8 @@ def main(folder):
     for name, model in [*local_models(), *cluster_models()]:
         path, recorded = folder / f"{name}.dmc", folder / f"{name}.json"
         if not path.exists():
+            recorded.write_text(json.dumps(answers(name, model)) + "\n")
             dmc.save(model, path)
-        if not recorded.exists():
-            recorded.write_text(json.dumps(answers(name, dmc.load(path))) + "\n")
 
 
 if __name__ == "__main__":
