@@ -41,7 +41,7 @@ def problem(rank, strips, momentum=0.0):
     sides = [Factors.zeros(n, rank, momentum) for n in seen.shape]
     for seed, side in enumerate(sides):
         side.randomize(slice(None), rank, 0, seed, 2 / rank**0.25)
-        side.dials[:, STEP], side.dials[:, KEEP] = MU, 1 - MU * GAMMA
+        side.scalars[:, STEP], side.scalars[:, KEEP] = MU, 1 - MU * GAMMA
     return seen, blocks, *sides, intervals.table(D, 0.0) + np.float32(3), intervals
 
 
@@ -91,9 +91,9 @@ def test_steps_follow_the_gradient_of_equation_6(build, rank, momentum, n_thread
 
 def test_biases_and_margin(build):
     _, blocks, rows, cols, _, intervals = problem(8, strips=2)
-    rows.dials[:, BIAS_STEP], cols.dials[:, BIAS_STEP] = 0.05, 0.03
-    rows.dials[:, STEP] = cols.dials[:, STEP] = 0
-    rows.dials[:, KEEP] = cols.dials[:, KEEP] = 1
+    rows.scalars[:, BIAS_STEP], cols.scalars[:, BIAS_STEP] = 0.05, 0.03
+    rows.scalars[:, STEP] = cols.scalars[:, STEP] = 0
+    rows.scalars[:, KEEP] = cols.scalars[:, KEEP] = 1
     scores, a, b = rows.vectors @ cols.vectors.T + 3, np.zeros(40), np.zeros(30)
     for i, j, level in visits(blocks, twist=0):
         over, under = misses(scores[i, j] + a[i] + b[j], level, D, margin=0.5)

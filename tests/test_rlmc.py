@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import discretemc as dmc
 from discretemc import _kernels
-from discretemc.completers.rlmc import columns, lines, sources
+from discretemc.completers.rlmc import lines, sources
 from discretemc.core.shards import Shard
 from discretemc.datasets.planted import make_low_rank
 
@@ -48,7 +48,7 @@ def rmse(estimates, truth):
 
 @pytest.fixture
 def kernels(build, monkeypatch):
-    for module in (columns, lines, sources):
+    for module in (lines, sources):
         monkeypatch.setattr(module, "set_sums", _kernels.load("set_sums", build))
     monkeypatch.setattr(sources, "minors", _kernels.load("minors", build))
 

@@ -1,6 +1,5 @@
 from discretemc._utils.arrays import Codes, Floats, Offsets
 
-def column_totals(cols: Codes, values: Floats, center: Floats, size: Floats) -> Floats: ...
 def look_up(
     offsets: Offsets, cols: Codes, values: Floats, cell_rows: Codes, cell_cols: Codes
 ) -> Floats: ...

@@ -8,7 +8,7 @@ coefficient of c over a + 1. More columns therefore only append lines.
 import numpy as np
 
 from cython.parallel cimport prange
-from libc.math cimport NAN, fabs
+from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
@@ -42,26 +42,6 @@ cdef extern from *:
 cdef enum:
     CELLS_PER_TASK = 2048
     GROUP = 8
-
-
-def column_totals(
-    const int32_t[::1] cols,
-    const double[::1] values,
-    const double[::1] center,
-    const double[::1] size,
-):
-    """Each column's totals of |z|, z and z * z, where z = (value - center) / size."""
-    result = np.zeros((center.shape[0], 3))
-    cdef double[:, ::1] out = result
-    cdef Py_ssize_t e
-    cdef double z
-    with nogil:
-        for e in range(cols.shape[0]):
-            z = (values[e] - center[cols[e]]) / size[cols[e]]
-            out[cols[e], 0] += fabs(z)
-            out[cols[e], 1] += z
-            out[cols[e], 2] += z * z
-    return result.T
 
 
 def look_up(

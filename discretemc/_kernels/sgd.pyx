@@ -36,7 +36,7 @@ cdef struct Entry:
     uint32_t cell
     Target target
 
-cdef struct Dials:  # one row's or column's bias and step; see completers/odmc/factors.py
+cdef struct Scalars:  # one row's or column's bias and step; see completers/odmc/factors.py
     float bias
     float step
     float keep
@@ -45,7 +45,7 @@ cdef struct Dials:  # one row's or column's bias and step; see completers/odmc/f
 cdef struct Side:
     float *factors
     float *velocity
-    Dials *dials
+    Scalars *scalars
 
 cdef struct Rule:
     Py_ssize_t width
@@ -82,7 +82,7 @@ cdef double descend(
     cdef double loss = 0
     cdef float *u
     cdef float *v
-    cdef Dials row, col
+    cdef Scalars row, col
     cdef f32x8 dot, old_u, old_v, new_u, new_v
 
     for e in range(n):
@@ -90,13 +90,13 @@ cdef double descend(
         for k in range(0, width, 16):
             prefetch(rows.factors + (ahead >> rule.col_bits) * width + k)
             prefetch(cols.factors + (ahead & col_mask) * width + k)
-        prefetch(rows.dials + (ahead >> rule.col_bits))
+        prefetch(rows.scalars + (ahead >> rule.col_bits))
         i = entries[e].cell >> rule.col_bits
         j = entries[e].cell & col_mask
         u = rows.factors + i * width
         v = cols.factors + j * width
-        row = rows.dials[i]
-        col = cols.dials[j]
+        row = rows.scalars[i]
+        col = cols.scalars[j]
 
         dot = load8(u) * load8(v)
         for k in range(8, width, 8):
@@ -112,8 +112,8 @@ cdef double descend(
 
         row.step *= error
         col.step *= error
-        rows.dials[i].bias = row.bias - row.bias_step * error
-        cols.dials[j].bias = col.bias - col.bias_step * error
+        rows.scalars[i].bias = row.bias - row.bias_step * error
+        cols.scalars[j].bias = col.bias - col.bias_step * error
         for k in range(0, width, 8):
             old_u = load8(u + k)
             old_v = load8(v + k)
@@ -148,19 +148,19 @@ cdef double descend_block(
 
 cdef Side side_of(factors):
     cdef float[:, ::1] vectors = factors.vectors, velocity = factors.velocity
-    cdef float[:, ::1] dials = factors.dials
+    cdef float[:, ::1] scalars = factors.scalars
     cdef Side side = Side(NULL, NULL, NULL)
     if vectors.shape[0]:
         side.factors = &vectors[0, 0]
         side.velocity = &velocity[0, 0] if velocity.shape[1] else side.factors
-        side.dials = <Dials *>&dials[0, 0]
+        side.scalars = <Scalars *>&scalars[0, 0]
     return side
 
 
 cdef inline Side from_row(Side side, int64_t first, Py_ssize_t width) noexcept nogil:
     side.factors += first * width
     side.velocity += first * width
-    side.dials += first
+    side.scalars += first
     return side
 
 

@@ -12,6 +12,8 @@ from discretemc.completers.lowrank.problem import EXACT, Estimate, Problem, Step
 from discretemc.completers.lowrank.search import PenalizedModel
 from discretemc.core.base import OnlineCompleter
 from discretemc.data.observations import Observations
+from discretemc.data.tails import winsorize
+from discretemc.data.units import Units
 
 _UPDATE_PASSES = 3
 
@@ -89,15 +91,13 @@ class GROUSE(PenalizedModel, FoldingModel, OnlineCompleter):
     def _factor_ridge(self, problem: Problem, fit: Estimate) -> Floats:
         return self.regularization_ * problem.pattern.density * np.eye(fit.rank)
 
-    def fit_codes(self, observations: Observations) -> None:
-        super().fit_codes(observations)
-        self.n_fitted_entries_ = len(observations)
+    def needs_refit(self, previous: Observations, added: Observations) -> bool:
+        return not self.rank_ or super().needs_refit(previous, added)
 
     def update_codes(self, previous: Observations, added: Observations) -> None:
         seen = self.observations_
-        if len(seen) >= 2 * self.n_fitted_entries_ or not self.rank_:
-            self.fit_codes(seen)
-            return
+        if not self._has_given_settings():
+            seen = winsorize(seen, Units.of(seen))
         self.units_ = self.units_.extended(seen)
         problem = self._problem(seen, seed=len(seen))
         pattern, ridge = problem.pattern, self.regularization_ * problem.pattern.density

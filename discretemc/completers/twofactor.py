@@ -4,7 +4,6 @@ from discretemc._utils.params import check_integer, check_number
 from discretemc.completers.lowrank.model import FoldingModel
 from discretemc.completers.lowrank.problem import Problem, mean_square
 from discretemc.data.observations import Observations
-from discretemc.data.units import Units
 
 
 class TwoFactor(FoldingModel):
@@ -34,8 +33,8 @@ class TwoFactor(FoldingModel):
         if ridge is not None:
             ridge = check_number("regularization", ridge)
         max_iter, tol = check_integer("max_iter", self.max_iter), check_number("tol", self.tol)
-        self.units_ = Units.of(observations)
-        problem = Problem(observations, self.units_)
+        seen = self._standardize(observations, as_published=ridge is not None)
+        problem = Problem(seen, self.units_)
         for n_done in range(1, max_iter + 1):
             before, self.n_iter_ = problem.residuals, n_done
             problem.improve_baseline(ridge)

@@ -7,66 +7,124 @@ from functools import partial
 import numpy as np
 
 from discretemc._kernels import indexing
-from discretemc._utils.arrays import Codes, Floats, Offsets
+from discretemc._utils.arrays import Codes, Floats, Integers, Offsets
 from discretemc._utils.records import record
 from discretemc.data.observations import Observations
 from discretemc.data.scales import Scales
+
+Moments = Callable[[Floats, Floats], Floats]
+"""``indexing.moments`` of entries held anywhere, given each column's centre and multiplier."""
+
+_LARGEST_LOG = 300.0
+
+
+def group_moments(
+    group: Integers, n_groups: int, col_counts: Offsets, moments: Moments
+) -> tuple[Floats, Floats, Floats]:
+    """The mean, standard deviation and largest magnitude (never 0) of each group of columns."""
+    counts = np.maximum(np.bincount(group, col_counts, n_groups), 1)
+
+    def mean(per_column: Floats) -> Floats:
+        return np.bincount(group, per_column, n_groups) / counts
+
+    # A first, shrunken look gives a rough centre and size, so that the squares of the second
+    # neither cancel nor leave the range of a float.
+    shrink = 2.0**-32
+    rough = moments(np.zeros(len(group)), np.full(len(group), shrink))
+    center, size = mean(rough[:, 0]) / shrink, np.zeros(n_groups)
+    np.maximum.at(size, group, rough[:, 2] / shrink)
+    size[size < 1e-290] = 1.0
+    fine = moments(center[group], 1 / size[group])
+    shift = mean(fine[:, 0])
+    deviation = np.sqrt(np.maximum(mean(fine[:, 1]) - shift**2, 0))
+    return center + shift * size, size * np.where(deviation > 1e-15, deviation, 0), size
+
+
+def _where_logged(
+    convert: Callable[[Floats, Floats], Floats], values: Floats, cols: Codes, cofactors: Floats
+) -> Floats:
+    values, cofactor = np.array(values, float), cofactors.take(cols)
+    is_logged = cofactor > 0
+    values[is_logged] = convert(values[is_logged], cofactor[is_logged])
+    return values
+
+
+def to_logs(values: Floats, cols: Codes, cofactors: Floats | None) -> Floats:
+    """``arcsinh(value / cofactor)``, a logarithm that allows zero, in columns that have one."""
+    if cofactors is None:
+        return values
+    return _where_logged(lambda x, cofactor: np.arcsinh(x / cofactor), values, cols, cofactors)
+
+
+def from_logs(logs: Floats, cols: Codes, cofactors: Floats | None) -> Floats:
+    """The inverse of ``to_logs``."""
+    if cofactors is None:
+        return logs
+
+    def expand(x: Floats, cofactor: Floats) -> Floats:
+        return cofactor * np.sinh(x.clip(-_LARGEST_LOG, _LARGEST_LOG))
+
+    return _where_logged(expand, logs, cols, cofactors)
+
+
+def scale_of_any_column(scales: Scales) -> Codes:
+    """The scale of each column, and last that of a column never seen."""
+    return scales.of(np.append(np.arange(len(scales.of_column)), -1).astype(np.int32))
 
 
 @record("units")
 @dataclass(frozen=True, eq=False)
 class Units:
-    """The mean and standard deviation of each column's scale. Column code -1 is the last item."""
+    """The mean and standard deviation of each column's scale. Column code -1 is the last item.
+
+    A column with a positive item in ``cofactors`` is standardised on a logarithmic scale.
+
+    Examples
+    --------
+    >>> seen = Observations([0, 1], ["a", "a"], [10.0, 30.0])
+    >>> Units.of(seen).standardize(seen.values, seen.col_codes).tolist()
+    [-1.0, 1.0]
+    """
 
     center: Floats
     spread: Floats
+    cofactors: Floats | None = None
 
     @classmethod
-    def of(cls, observations: Observations) -> "Units":
-        moments = partial(indexing.moments, observations.values, observations.col_codes)
-        return cls.from_moments(observations.scales, observations.col_counts, moments)
+    def of(cls, observations: Observations, cofactors: Floats | None = None) -> "Units":
+        cols = observations.col_codes
+        moments = partial(indexing.moments, to_logs(observations.values, cols, cofactors), cols)
+        units = cls.from_moments(observations.scales, observations.col_counts, moments)
+        return cls(units.center, units.spread, cofactors)
 
     @classmethod
-    def from_moments(
-        cls, scales: Scales, col_counts: Offsets, moments: Callable[[Floats, Floats], Floats]
-    ) -> "Units":
-        """From a function that gives ``indexing.moments`` of entries held anywhere."""
-        scale = scales.of_column
-        counts = np.maximum(np.bincount(scale, col_counts, len(scales)), 1)
-
-        def mean(per_column: Floats) -> Floats:
-            return np.bincount(scale, per_column, len(scales)) / counts
-
-        # A first, shrunken look gives a rough centre and size, so that the squares of the second
-        # neither cancel nor leave the range of a float.
-        shrink = 2.0**-32
-        rough = moments(np.zeros(len(scale)), np.full(len(scale), shrink))
-        center, size = mean(rough[:, 0]) / shrink, np.zeros(len(scales))
-        np.maximum.at(size, scale, rough[:, 2] / shrink)
-        size[size < 1e-290] = 1.0
-        fine = moments(center[scale], 1 / size[scale])
-        shift = mean(fine[:, 0])
-        deviation = np.sqrt(np.maximum(mean(fine[:, 1]) - shift**2, 0))
-        spread = size * np.where(deviation > 1e-15, deviation, 1.0)
-        scale = scales.of(np.append(np.arange(len(scale)), -1).astype(np.int32))
-        return cls((center + shift * size)[scale], spread[scale])
+    def from_moments(cls, scales: Scales, col_counts: Offsets, moments: Moments) -> "Units":
+        mean, deviation, size = group_moments(scales.of_column, len(scales), col_counts, moments)
+        scale = scale_of_any_column(scales)
+        return cls(mean[scale], np.where(deviation > 0, deviation, size)[scale])
 
     def extended(self, observations: Observations) -> "Units":
         """These units for the columns that they cover, and fitting ones for columns added since."""
         n_known = len(self.center) - 1
         if n_known == observations.shape[1]:
             return self
-        scales = observations.scales
-        scale = scales.of(np.append(np.arange(observations.shape[1]), -1).astype(np.int32))
-        center, spread = np.zeros(len(scales)), np.ones(len(scales))
-        if scale.max() > scale[:n_known].max(initial=-1):  # new scales come after the old
+        # A new column follows a known one on its scale, if there is one.
+        scale = scale_of_any_column(observations.scales)
+        known_col = np.full(len(observations.scales), -1)
+        known_col[scale[:n_known]] = np.arange(n_known)
+        source = np.append(np.arange(n_known), known_col[scale[n_known:]])
+        center, spread, is_fresh = self.center[source], self.spread[source], source < 0
+        if is_fresh.any():
             fresh = Units.of(observations)
-            center[scale], spread[scale] = fresh.center, fresh.spread
-        center[scale[:n_known]], spread[scale[:n_known]] = self.center[:-1], self.spread[:-1]
-        return Units(center[scale], spread[scale])
+            center[is_fresh], spread[is_fresh] = fresh.center[is_fresh], fresh.spread[is_fresh]
+        if self.cofactors is None:
+            return Units(center, spread)
+        return Units(center, spread, np.where(is_fresh, 0, self.cofactors[source]))
 
     def standardize(self, values: Floats, cols: Codes) -> Floats:
+        values = to_logs(values, cols, self.cofactors)
         return (values - self.center.take(cols)) / self.spread.take(cols)
 
     def restore(self, scores: Floats, cols: Codes) -> Floats:
-        return scores * self.spread.take(cols) + self.center.take(cols)
+        values = scores * self.spread.take(cols) + self.center.take(cols)
+        return from_logs(values, cols, self.cofactors)

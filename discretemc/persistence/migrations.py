@@ -59,3 +59,24 @@ def upgraded_model(cls: type, attributes: Fields, version: int) -> Fields:
 
 # The steps, which run in the order in which they stand. One that needs a method's code imports it
 # itself, so that loading a model imports no other method.
+
+
+@model_step("ColdStartCompleter")
+def _keep_own_answers_for_new_labels(attributes: Fields) -> Fields:
+    attributes["uses_effects_"] = False
+    if "n_fitted_entries_" in attributes:
+        attributes["n_fitted_"] = attributes.pop("n_fitted_entries_")
+    return attributes
+
+
+@record_step("rlmc.state")
+def _rename_least_weights(fields: Fields) -> Fields:
+    fields["min_weights"] = fields.pop("floors")
+    del fields["n_entries_at_fit"]
+    return fields
+
+
+@record_step("rlmc.calibration")
+def _rename_least_error(fields: Fields) -> Fields:
+    fields["min_error"] = fields.pop("least_doubt")
+    return fields

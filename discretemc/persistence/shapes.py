@@ -82,7 +82,11 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "has_declared_bounds?": "bool[scales]",
         "names": _names_fit_levels,
     },
-    "units": {"center": "float64[cols + 1]", "spread": "float64[cols + 1]"},
+    "units": {
+        "center": "float64[cols + 1]",
+        "spread": "float64[cols + 1]",
+        "cofactors?": "float64[cols + 1]",
+    },
     "row_space": {
         "mean": "float64[cols]",
         "loadings": "float32[cols, rank]",
@@ -144,12 +148,13 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "size": "float64[cols + 1]",
         "low": "float64[cols + 1]",
         "high": "float64[cols + 1]",
+        "cofactors?": "float64[cols + 1]",
     },
     "rlmc.calibration": {"ratios": "float64[cells]", "ranks": "int[cells] >= 0"},
     "rlmc.state": {
         "columns.counts": "[cols + 1]",
         "units.center": "[cols + 1]",
-        "floors": "[rank]",
+        "min_weights": "[rank]",
         "sums?": "[rank]",
         "sums": _sums_fit_ranks,
         "sums_after_repeats?": _repeated_sums_fit_top_rank,

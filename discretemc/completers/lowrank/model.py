@@ -6,21 +6,30 @@ from scipy.linalg import block_diag
 from discretemc import _kernels
 from discretemc._utils.arrays import Codes, Floats, Reals, Singles
 from discretemc._utils.runtime import thread_count
+from discretemc.completers.cold_start import ColdStartCompleter
 from discretemc.completers.lowrank.algebra import Pattern
 from discretemc.completers.lowrank.problem import Estimate, Problem
-from discretemc.core.base import BaseCompleter, FoldInCompleter
+from discretemc.core.base import FoldInCompleter
 from discretemc.data.observations import Observations
+from discretemc.data.tails import robust_units
 from discretemc.data.units import Units
 
 
-class FactorModel(BaseCompleter):
+class FactorModel(ColdStartCompleter):
     """Estimates ``row_effects_[i] + col_effects_[j] + left_[i] @ right_[j]``, in standard scores.
 
     Each array has one more line than the data, for rows and columns that were never seen.
     """
 
-    handles_unknown = True
     units_: Units
+
+    def _standardize(self, observations: Observations, as_published: bool) -> Observations:
+        """Set ``units_`` and give the entries to fit, with long tails tamed if that is allowed."""
+        if as_published:
+            self.units_ = Units.of(observations)
+        else:
+            observations, self.units_ = robust_units(observations)
+        return observations
 
     def _keep(self, fit: Estimate) -> None:
         self.left_, self.right_ = (
@@ -44,7 +53,10 @@ class FactorModel(BaseCompleter):
         return self.units_.restore(scores + row_effects[rows] + self.col_effects_[cols], cols)
 
     def low_rank(self) -> tuple[Reals, Reals]:
-        """``left, right`` whose product is the estimates, before they are kept within the scale."""
+        """``left, right`` whose product is the estimates, before they are kept within the scale.
+
+        In a column that was fitted in logarithms, the product is the estimate's logarithm.
+        """
         n_rows, n_cols = self.fitted_observations().shape
         left = np.column_stack([self.left_, self.row_effects_, np.ones(n_rows + 1)])
         right = np.column_stack([self.right_, np.ones(n_cols + 1), self.col_effects_])
@@ -85,4 +97,5 @@ class FoldingModel(FactorModel, FoldInCompleter):
         return fit_rows(pattern, targets, self.right_, np.array(self.row_ridge_))
 
     def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
-        return self._estimate(*self._fold_in(known), rows, cols)
+        estimates = self._estimate(*self._fold_in(known), rows, cols)
+        return self.with_cold_start(estimates, known, rows, cols)

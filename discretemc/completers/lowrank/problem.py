@@ -67,7 +67,7 @@ def _variance(effects: Floats, counts: Offsets, ridge: float) -> tuple[float, fl
     return max(inner(effects, effects) / freedom, _LEAST_EFFECT_VARIANCE), freedom
 
 
-def _tame(scores: Singles) -> Singles:
+def _clip_outliers(scores: Singles) -> Singles:
     low, high = np.quantile(scores, [0.1, 0.9]).tolist()
     reach = 4 * (high - low)
     return np.clip(scores, low - reach, high + reach) if reach else scores
@@ -87,11 +87,12 @@ class Problem:
         seed: int = 0,
         robust: bool = False,
     ) -> None:
+        self.observations = observations
         self.pattern = pattern = Pattern(observations, n_threads)
         self.rng = np.random.default_rng(seed)
         scores = units.standardize(observations.values, observations.col_codes)
         self.scores: Singles = scores.astype(np.float32).take(pattern.order)
-        self._tamed = _tame(self.scores) if robust else self.scores
+        self._clipped = _clip_outliers(self.scores) if robust else self.scores
         nothing = Estimate.of_effects(*map(np.zeros, pattern.shape))
         self.baseline, self.residuals, self.ridges = nothing, self.scores, (3.0, 3.0)
         for _ in range(_EFFECT_ROUNDS):
@@ -102,7 +103,7 @@ class Problem:
         by Schall's iteration."""
         if ridge is not None:
             self.ridges = ridge, ridge
-        fit, self.residuals = self.center(self.baseline, self._tamed, 1.0)
+        fit, self.residuals = self.center(self.baseline, self._clipped, 1.0)
         self.baseline, self.variance = fit, mean_square(self.residuals) + EXACT
         if ridge is None:
             of_rows, row_freedom = _variance(fit.row, self.pattern.by_row.counts, self.ridges[0])

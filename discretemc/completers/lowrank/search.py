@@ -35,7 +35,6 @@ from discretemc.completers.lowrank.validation import (
     best_of,
 )
 from discretemc.data.observations import Observations
-from discretemc.data.units import Units
 
 Item = TypeVar("Item")
 
@@ -80,9 +79,15 @@ class IterativeModel(FactorModel):
     def _problem(self, observations: Observations, seed: int) -> Problem:
         return Problem(observations, self.units_, thread_count(self.n_jobs), seed, self.robust)
 
-    def _validation(self, seed: int) -> Validation:
+    def _has_given_settings(self) -> bool:
+        """Whether the user has pinned the estimator down, rather than left it to the data."""
+        defaults = type(self)()
+        names = "rank", "regularization", "max_iter"
+        return any(getattr(self, name, None) != getattr(defaults, name, None) for name in names)
+
+    def _validation(self, problem: Problem, seed: int) -> Validation:
         n_threads = thread_count(self.n_jobs)
-        return Validation(self.observations_, self.units_, n_threads, seed, self.robust)
+        return Validation(problem.observations, self.units_, n_threads, seed, self.robust)
 
     def _shown(self, steps: Iterable[Item]) -> Iterator[Item]:
         return with_progress(steps, type(self).__name__, self.progress)
@@ -112,9 +117,9 @@ class IterativeModel(FactorModel):
         most = MOST_RANK if self.rank is None else check_integer("rank", self.rank)
         most = min(most, *observations.shape)
         require_memory(_BYTES_PER_FACTOR * most * sum(observations.shape), f"rank {most}")
-        self.units_ = Units.of(observations)
+        seen = self._standardize(observations, as_published=self._has_given_settings())
         seed = seed_from(self.random_state)
-        problem = self._problem(observations, seed)
+        problem = self._problem(seen, seed)
         self._conclude(problem, self._solve(problem, most, seed))
 
 
@@ -155,7 +160,7 @@ class StoppedModel(IterativeModel):
         if n_steps is not None:
             check_integer("max_iter", n_steps)
         if n_steps is None or (self.exact_rank and self.rank is None):
-            validation = self._validation(seed)
+            validation = self._validation(problem, seed)
 
             def try_rank(rank: int, _: Trial | None) -> Trial:
                 steps = self._steps(validation.problem, rank, self.max_iter or MOST_ITERATIONS)
@@ -299,7 +304,7 @@ class PenalizedModel(IterativeModel):
             check_number("regularization", self.regularization, 0, _STRONGEST)
         start, rank, penalty = None, most, self.regularization
         if penalty is None or (self.exact_rank and self.rank is None):
-            validation = self._validation(seed)
+            validation = self._validation(problem, seed)
             best = self._search(validation, most)
             rank, penalty = best.rank, best.setting
             if not validation.is_thinned:

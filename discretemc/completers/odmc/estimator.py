@@ -7,10 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from discretemc._kernels import products
-from discretemc._utils.arrays import Codes, Floats, Reals, Singles
+from discretemc._utils.arrays import Codes, Floats, Offsets, Reals, Singles
 from discretemc._utils.params import check_choice, check_integer, check_number
 from discretemc._utils.runtime import RandomState, require_memory, thread_count
 from discretemc.checkpoint import Checkpoint
+from discretemc.completers.cold_start import ColdStartCompleter
+from discretemc.completers.moments import column_moments
 from discretemc.completers.odmc import online
 from discretemc.completers.odmc.factors import Prior, padded
 from discretemc.completers.odmc.intervals import Intervals, to_values
@@ -20,13 +22,58 @@ from discretemc.completers.odmc.training import Training
 from discretemc.core.base import OnlineCompleter
 from discretemc.core.shards import Entries, LocalEntries
 from discretemc.data.observations import Observations
+from discretemc.data.tails import robust_units, winsorize
 from discretemc.data.units import Units
 
 _LARGE = 400_000
 _PAPER_LEARNING_RATE = 0.06
+_ENTRIES_FOR_OWN_CENTER = 20
+_FULL_COLUMN = 0.9
+_TABLE_DENSITY = 0.25
 
 
-class ODMC(OnlineCompleter):
+def _is_table(row_counts: Offsets, col_counts: Offsets) -> bool:
+    """Whether a row's count tells which columns it lacks, rather than how active a rater it is.
+
+    A gap in a table often depends on the row's other values, and a prior that followed the count
+    would carry that on into the gap.
+    """
+    n_rows, n_cols = np.count_nonzero(row_counts), np.count_nonzero(col_counts)
+    has_full_column = col_counts.max() >= _FULL_COLUMN * n_rows
+    return bool(has_full_column or row_counts.sum() >= _TABLE_DENSITY * n_rows * n_cols)
+
+
+def _centered_by_column(entries: Entries, units: Units) -> Units:
+    """Units in which real-valued columns that lie far apart on one scale each have mean zero.
+
+    Steps and penalties are set for scores of unit variance. If most of that were between columns,
+    they would be far too coarse for what varies within them.
+    """
+    scales, counts = entries.outline.scales, entries.col_counts
+    if len(scales) > 1 or len(scales.levels) or counts[counts > 0].min() < _ENTRIES_FOR_OWN_CENTER:
+        return units
+    mean, deviation = column_moments(entries, units.cofactors)
+    within = np.average((deviation / units.spread[:-1]) ** 2, weights=counts)
+    if not 0 < within < 0.5:
+        return units
+    center = np.append(np.where(counts > 0, mean, units.center[:-1]), units.center[-1])
+    return replace(units, center=center, spread=units.spread * within**0.5)
+
+
+def _prepared(entries: Entries, has_biases: bool) -> tuple[Entries, Units]:
+    """The entries to descend on, and the units of the scores."""
+    if not has_biases:  # the paper's form, in which centring would add one to the rank
+        units = entries.units
+        return entries, Units(np.zeros_like(units.center), np.hypot(units.center, units.spread))
+    if isinstance(entries, LocalEntries):
+        seen, units = robust_units(entries.outline)
+        entries = LocalEntries(seen)
+    else:
+        units = entries.units
+    return entries, _centered_by_column(entries, units)
+
+
+class ODMC(ColdStartCompleter, OnlineCompleter):
     """Low rank with learned thresholds, by stochastic gradient descent (Huo et al. 2016).
 
     An entry costs nothing while its score stays between the thresholds around its level. The
@@ -84,7 +131,6 @@ class ODMC(OnlineCompleter):
     """
 
     discrete = True
-    handles_unknown = True
 
     def __init__(
         self,
@@ -166,10 +212,10 @@ class ODMC(OnlineCompleter):
 
     def fit_entries(self, entries: Entries) -> None:
         row_counts, col_counts = entries.row_counts, entries.col_counts
-        priors = Prior.of(row_counts), Prior.of(col_counts)
-        settings, units = self._settings(entries, priors), entries.units
-        if not settings.biases:  # centring would add one to the rank
-            units = Units(np.zeros_like(units.center), np.hypot(units.center, units.spread))
+        uses_counts = not _is_table(row_counts, col_counts)
+        priors = Prior.of(row_counts, uses_counts), Prior.of(col_counts, uses_counts)
+        settings = self._settings(entries, priors)
+        entries, units = _prepared(entries, settings.biases)
         intervals = Intervals.of(entries.outline.scales, units)
         with Checkpoint(self, entries) as checkpoint:
             training = Training(entries, intervals, priors, settings, checkpoint, self.n_jobs)
@@ -179,16 +225,21 @@ class ODMC(OnlineCompleter):
         self.cols_ = Side.of(cols, col_counts, col_counts, self.state_.col_prior, settings.rank)
         self.units_, self.seed_ = units, checkpoint.seed
         self.boundaries_ = intervals.boundaries(self.state_.fractions)
-        self.n_fitted_ = int(row_counts.sum())
+        # In a long tail the count prior knows more of a label with no entries than the effects do.
+        has_long_tail = priors[0].has_long_tail(row_counts) or priors[1].has_long_tail(col_counts)
+        seen = entries.outline
+        has_features = seen.row_features is not None or seen.col_features is not None
+        self.uses_effects_ = has_features or not has_long_tail
+
+    def refit_codes(self, observations: Observations) -> None:
+        given, self.random_state = self.random_state, self.seed_
+        self.fit_codes(observations)
+        self.random_state = given
 
     def update_codes(self, previous: Observations, added: Observations) -> None:
         merged = self.observations_
-        if not merged.n_remote and len(merged) >= 2 * self.n_fitted_:
-            # Refitting at each doubling keeps a stream as good as one fit, at twice its cost.
-            params, self.random_state = self.random_state, self.seed_
-            self.fit_codes(merged)
-            self.random_state = params
-            return
+        if self.settings_.biases and not merged.n_remote:
+            merged = winsorize(merged, Units.of(merged))
         units = self.units_.extended(merged)
         intervals, state = Intervals.of(merged.scales, units), self.state_
         if not np.array_equal(merged.scales.offsets, previous.scales.offsets):
@@ -216,21 +267,23 @@ class ODMC(OnlineCompleter):
         return self._estimate(self.rows_, rows, cols)
 
     def level_codes(self, rows: Codes, cols: Codes) -> Floats:
-        estimates = self.estimate_codes(rows, cols)
+        estimates = self.estimate_any(rows, cols)
         return self.observations_.scales.snap(estimates, cols, self.boundaries_)
 
     def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
         intervals = Intervals.of(known.scales, self.units_)
         sides = self.rows_, self.cols_
         side = online.fold_in(known, sides, self.state_, self.settings_, intervals)
-        return self._estimate(side, rows, cols)
+        return self.with_cold_start(self._estimate(side, rows, cols), known, rows, cols)
 
     def low_rank(self) -> tuple[Reals, Reals] | None:
         if len(self.observations_.scales) > 1:
             return None
         ones = np.ones((len(self.row_factors_), 1), np.float32)
         left = np.hstack([self.row_factors_, ones])
-        return left, np.column_stack([self.col_factors_, self.col_biases_])
+        center, spread = self.units_.center, self.units_.spread
+        biases = self.col_biases_ + ((center[:-1] - center[-1]) / spread[:-1]).astype(np.float32)
+        return left, np.column_stack([self.col_factors_, biases])
 
     @property
     def row_factors_(self) -> Singles:

@@ -1,6 +1,6 @@
 """The rows' or the columns' share of the model, laid out for the kernel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from discretemc._utils.records import record
 
 BIAS, STEP, KEEP, BIAS_STEP = range(4)
 LANES = 8
+_LONG_TAIL = 0.05
 
 
 def padded(rank: int) -> int:
@@ -19,11 +20,15 @@ def padded(rank: int) -> int:
 @record("odmc.factors")
 @dataclass(frozen=True, eq=False)
 class Factors:
-    """Vectors padded with zeros to whole SIMD registers, their momentum, and the kernel's dials."""
+    """Vectors padded with zeros to whole SIMD registers, and their momentum.
+
+    ``scalars`` has four numbers for each vector: its bias, its step size, the share of it that
+    weight decay keeps at each step, and the step size of its bias.
+    """
 
     vectors: Singles
     velocity: Singles
-    dials: Singles
+    scalars: Singles
 
     @classmethod
     def zeros(cls, n: int, rank: int, momentum: float) -> "Factors":
@@ -35,11 +40,11 @@ class Factors:
         sgd.randomize(self.vectors[span], rank, first_code, seed, size)
 
     def __getitem__(self, span: slice) -> "Factors":
-        return Factors(self.vectors[span], self.velocity[span], self.dials[span])
+        return Factors(self.vectors[span], self.velocity[span], self.scalars[span])
 
     def __setitem__(self, span: slice, other: "Factors") -> None:
         self.vectors[span], self.velocity[span] = other.vectors, other.velocity
-        self.dials[span] = other.dials
+        self.scalars[span] = other.scalars
 
     def copy(self) -> "Factors":
         n, width = self.vectors.shape
@@ -49,7 +54,7 @@ class Factors:
 
     @property
     def biases(self) -> Singles:
-        return self.dials[:, BIAS]
+        return self.scalars[:, BIAS]
 
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.vectors.sum() + self.biases.sum()))
@@ -60,8 +65,8 @@ class Factors:
 class Prior:
     """What the rows (or the columns) are like as a whole.
 
-    Busy rows and popular columns differ from the rest, so a bias is shrunk towards a line in
-    the logarithm of its number of entries.
+    Busy rows and popular columns differ from the rest, so with ``uses_counts`` a bias is shrunk
+    towards a line in the logarithm of its number of entries.
     """
 
     mean_count: float
@@ -70,34 +75,43 @@ class Prior:
     bias_mean: float = 0.0
     bias_slope: float = 0.0
     bias_variance: float = 0.15
+    uses_counts: bool = True
 
     @classmethod
-    def of(cls, counts: Offsets) -> "Prior":
+    def of(cls, counts: Offsets, uses_counts: bool = True) -> "Prior":
         seen = counts[counts > 0]
-        return cls(float(seen.mean()), float(np.sqrt(seen).mean()), float(np.log(seen).mean()))
+        means = float(seen.mean()), float(np.sqrt(seen).mean()), float(np.log(seen).mean())
+        return cls(*means, uses_counts=uses_counts)
+
+    def has_long_tail(self, counts: Offsets) -> bool:
+        """Whether so many labels have one entry that one with none is likely just as rare.
+
+        That share of the entries is the Good-Turing chance that the next has a new label.
+        """
+        return self.uses_counts and np.count_nonzero(counts == 1) >= _LONG_TAIL * counts.sum()
 
 
 @dataclass(frozen=True, eq=False)
-class Traits:
+class CountWeights:
     """What each row's (or column's) number of entries implies for its steps."""
 
     counts: Singles
     is_seen: Singles
-    pace: Singles
+    step_scale: Singles
     weight: Singles
     popularity: Singles
 
     @classmethod
-    def of(cls, counts: Offsets, prior: Prior) -> "Traits":
+    def of(cls, counts: Offsets, prior: Prior) -> "CountWeights":
         n = np.maximum(counts, 1).astype(np.float32)
         root = np.sqrt(n)
         return cls(
             counts=n,
             is_seen=(counts > 0).astype(np.float32),
-            pace=prior.mean_count**0.25 / np.sqrt(root),
+            step_scale=prior.mean_count**0.25 / np.sqrt(root),
             # The whole penalty grows as the root of the count; over all entries this averages 1.
             weight=(prior.mean_count / prior.mean_root_count / root).astype(np.float32),
-            popularity=np.log(n) - np.float32(prior.mean_log_count),
+            popularity=(np.log(n) - np.float32(prior.mean_log_count)) * prior.uses_counts,
         )
 
     def expected_bias(self, prior: Prior) -> Singles:
@@ -105,13 +119,13 @@ class Traits:
 
     def bias_sums(self, biases: Singles, prior: Prior, noise: float, cuts: Offsets) -> Floats:
         """For each strip, the sums from which ``refit_prior`` takes one EM step."""
-        doubt = noise / (self.counts + noise / prior.bias_variance)
+        posterior_variance = noise / (self.counts + noise / prior.bias_variance)
         terms = np.zeros((5, len(biases) + 1), np.float32)  # reduceat cannot start at the end
         terms[0, :-1] = 1
         terms[1, :-1] = biases
         terms[2, :-1] = biases * self.popularity
         terms[3, :-1] = self.popularity**2
-        terms[4, :-1] = (biases - self.expected_bias(prior)) ** 2 + doubt
+        terms[4, :-1] = (biases - self.expected_bias(prior)) ** 2 + posterior_variance
         terms[:, :-1] *= self.is_seen
         sums = np.add.reduceat(terms, cuts, axis=1, dtype=float)[:, :-1]
         return (sums * (np.diff(cuts) > 0)).T
@@ -119,10 +133,8 @@ class Traits:
 
 def refit_prior(prior: Prior, strip_sums: Floats) -> Prior:
     n, bias, covariance, spread, squares = np.ascontiguousarray(strip_sums).sum(axis=0).tolist()
-    return Prior(
-        prior.mean_count,
-        prior.mean_root_count,
-        prior.mean_log_count,
+    return replace(
+        prior,
         bias_mean=bias / n,
         bias_slope=covariance / (spread + 1),
         bias_variance=max(squares / n, 1e-6),

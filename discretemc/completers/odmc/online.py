@@ -7,14 +7,14 @@ import numpy as np
 from discretemc._kernels import indexing, sgd
 from discretemc._utils.arrays import Bools, Offsets, Singles
 from discretemc.completers.odmc.blocks import Blocks, Grid
-from discretemc.completers.odmc.factors import KEEP, Factors, Traits
+from discretemc.completers.odmc.factors import KEEP, CountWeights, Factors
 from discretemc.completers.odmc.intervals import Intervals
 from discretemc.completers.odmc.side import Side
 from discretemc.completers.odmc.steps import Settings, Step
 from discretemc.completers.odmc.training import (
     START_SIZE,
     DivergedError,
-    State,
+    TrainingState,
     with_shorter_steps,
 )
 from discretemc.data.observations import Observations
@@ -25,10 +25,10 @@ _NEW_ROW_EPOCHS = 24
 _GROWTH_TO_RESETTLE = 1.5
 
 
-def _steps(settings: Settings, state: State, n_epochs: int, share: float) -> list[Step]:
+def _steps(settings: Settings, state: TrainingState, n_epochs: int, share: float) -> list[Step]:
     """As long a way in fewer epochs. With one side nearly fixed, long steps are safe."""
-    haste = max(settings.n_epochs / n_epochs, 1)
-    rate = settings.learning_rate * haste * (1 - settings.momentum) ** (not settings.adaptive)
+    speedup = max(settings.n_epochs / n_epochs, 1)
+    rate = settings.learning_rate * speedup * (1 - settings.momentum) ** (not settings.adaptive)
     # The schedule's last epoch hardly moves, so it is planned and not run.
     quick = replace(settings, n_epochs=n_epochs + 1, learning_rate=rate * share, adaptive=True)
     steps = [Step.of(quick, epoch, state.penalty, state.noise) for epoch in range(n_epochs)]
@@ -51,20 +51,20 @@ class _Growth:
         settled[: len(side.counts)] = side.settled
         resettles = (added > 0) & (counts >= _GROWTH_TO_RESETTLE * settled) & (counts == held)
         # The others see their new entries alone, and may move only as far as those warrant.
-        nudge = np.minimum(0.25, 8 / np.maximum(counts, 1)) * (added > 0)
-        mobility = np.where(resettles, 1, nudge).astype(np.float32)
+        share = np.minimum(0.25, 8 / np.maximum(counts, 1)) * (added > 0)
+        mobility = np.where(resettles, 1, share).astype(np.float32)
         return cls(counts, np.where(resettles, counts, settled), resettles, mobility)
 
 
 def update(
     sides: tuple[Side, Side],
-    state: State,
+    state: TrainingState,
     settings: Settings,
     intervals: Intervals,
     entries: tuple[Observations, Observations, Observations],
     seed: int,
     n_threads: int,
-) -> tuple[Side, Side, State]:
+) -> tuple[Side, Side, TrainingState]:
     """The sides and the state after descending on new entries: previous, added and merged."""
     previous, added, merged = entries
     growths = (
@@ -75,7 +75,7 @@ def update(
     grid = Grid.of(batch.row_counts, batch.col_counts)
     blocks = Blocks.pack(batch, range(grid.size), grid, intervals, seed, n_threads)
     priors = state.row_prior, state.col_prior
-    traits = [Traits.of(g.counts, prior) for g, prior in zip(growths, priors, strict=True)]
+    weights = [CountWeights.of(g.counts, prior) for g, prior in zip(growths, priors, strict=True)]
     table = intervals.table(state.fractions, settings.margin_at(state.noise))
 
     n_epochs = min(max(_UPDATE_EPOCHS[0], _UPDATE_STEPS // (len(batch) + 1)), _UPDATE_EPOCHS[1])
@@ -86,11 +86,11 @@ def update(
         if merged.shape[0] > previous.shape[0] and merged.shape[1] > previous.shape[1]:
             cols.randomize(slice(previous.shape[1], None), settings.rank, 0, seed, START_SIZE)
         for epoch, step in enumerate(_steps(settings, state, n_epochs, share)):
-            step.set_dials(rows, traits[0], priors[0], growths[0].mobility)
-            step.set_dials(cols, traits[1], priors[1], growths[1].mobility)
-            strata, twist = range(grid.size), epoch % grid.size
+            step.set_steps(rows, weights[0], priors[0], growths[0].mobility)
+            step.set_steps(cols, weights[1], priors[1], growths[1].mobility)
+            strata, rotation = range(grid.size), epoch % grid.size
             _, misses = sgd.sweep(
-                blocks, rows, cols, table, strata, twist, settings.momentum, n_threads
+                blocks, rows, cols, table, strata, rotation, settings.momentum, n_threads
             )
         if not (rows.is_finite() and cols.is_finite()):
             raise DivergedError
@@ -126,7 +126,7 @@ def _with_history(
 def fold_in(
     known: Observations,
     sides: tuple[Side, Side],
-    state: State,
+    state: TrainingState,
     settings: Settings,
     intervals: Intervals,
 ) -> Side:
@@ -134,7 +134,7 @@ def fold_in(
     n_rows, n_cols = known.shape
     settings = replace(settings, momentum=0.0)
     cols = sides[1].to_factors(n_cols, settings)
-    cols.dials[:, KEEP] = 1
+    cols.scalars[:, KEEP] = 1
     rows = Factors.zeros(n_rows, settings.rank, 0.0)
     rows.vectors[:, : settings.rank] = sides[0].vectors[-1]
     rows.biases[:] = sides[0].biases[-1]
@@ -147,9 +147,9 @@ def fold_in(
     for start in range(0, n_rows, at_once):
         span = slice(start, min(start + at_once, n_rows))
         blocks = Blocks.by_column(known, span, intervals)
-        traits = Traits.of(known.row_counts[span], state.row_prior)
+        weights = CountWeights.of(known.row_counts[span], state.row_prior)
         for step in steps:
-            step.set_dials(rows[span], traits, state.row_prior)
+            step.set_steps(rows[span], weights, state.row_prior)
             sgd.sweep(blocks, rows[span], cols, table, range(1), 0, 0.0, 1)
     counts = known.row_counts
     return Side(

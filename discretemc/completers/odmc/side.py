@@ -6,7 +6,7 @@ import numpy as np
 
 from discretemc._utils.arrays import Codes, Offsets, Singles
 from discretemc._utils.records import record
-from discretemc.completers.odmc.factors import Factors, Prior, Traits
+from discretemc.completers.odmc.factors import CountWeights, Factors, Prior
 from discretemc.completers.odmc.steps import Settings
 
 
@@ -31,9 +31,14 @@ class Side:
         vectors = np.empty((len(is_seen), rank), np.float32)
         vectors[:-1] = factors.vectors[:, :rank]
         vectors[~is_seen] = 0
-        vectors[~is_seen] = is_seen.astype(np.float32) @ vectors / max(is_seen.sum(), 1)
         biases = np.append(factors.biases, np.float32(0))
-        biases[~is_seen] = Traits.of(np.zeros(1, np.int64), prior).expected_bias(prior)
+        if prior.has_long_tail(counts):
+            shares = (is_seen / is_seen.sum()).astype(np.float32)
+            bias = CountWeights.of(np.zeros(1, np.int64), prior).expected_bias(prior)
+        else:  # a new label is like that of a typical entry
+            shares = np.append(counts / counts.sum(), 0).astype(np.float32)
+            bias = shares @ biases
+        vectors[~is_seen], biases[~is_seen] = shares @ vectors, bias
         return cls(vectors, biases, counts, settled)
 
     def places(self, codes: Codes) -> Codes:

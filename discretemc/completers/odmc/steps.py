@@ -6,7 +6,7 @@ import numpy as np
 
 from discretemc._utils.arrays import Offsets, Singles
 from discretemc._utils.records import record
-from discretemc.completers.odmc.factors import BIAS_STEP, KEEP, STEP, Factors, Prior, Traits
+from discretemc.completers.odmc.factors import BIAS_STEP, KEEP, STEP, CountWeights, Factors, Prior
 
 _RATE_TIMES_EPOCHS = 0.85
 _LARGEST_STEP = 0.2
@@ -80,22 +80,22 @@ class Step:
             per_row_penalty=settings.regularization is None,
         )
 
-    def set_dials(
-        self, factors: Factors, traits: Traits, prior: Prior, mobility: Singles | float = 1.0
+    def set_steps(
+        self, factors: Factors, weights: CountWeights, prior: Prior, mobility: Singles | float = 1.0
     ) -> None:
         """Set each row's steps, and shrink its bias by a whole epoch's worth."""
-        pace = traits.pace if self.per_row_rate else 1.0
-        step = np.minimum(self.rate * pace, self.largest) * mobility
-        factors.dials[:, STEP] = step
+        step_scale = weights.step_scale if self.per_row_rate else 1.0
+        step = np.minimum(self.rate * step_scale, self.largest) * mobility
+        factors.scalars[:, STEP] = step
         if self.per_row_penalty:
-            factors.dials[:, KEEP] = 1 / (1 + step * self.penalty * traits.weight)
+            factors.scalars[:, KEEP] = 1 / (1 + step * self.penalty * weights.weight)
         else:
-            factors.dials[:, KEEP] = 1 - step * self.penalty
+            factors.scalars[:, KEEP] = 1 - step * self.penalty
         if self.bias_rate:
             ridge = self.noise / prior.bias_variance
-            bias_step = self.bias_rate * mobility / (traits.counts + ridge)
-            factors.dials[:, BIAS_STEP] = bias_step
-            expected = traits.expected_bias(prior)
+            bias_step = self.bias_rate * mobility / (weights.counts + ridge)
+            factors.scalars[:, BIAS_STEP] = bias_step
+            expected = weights.expected_bias(prior)
             factors.biases[:] = expected + (factors.biases - expected) / (1 + bias_step * ridge)
 
 
@@ -115,15 +115,15 @@ class PenaltyRule:
     def __init__(self, counts: tuple[Offsets, Offsets], priors: tuple[Prior, Prior]) -> None:
         seen = np.flatnonzero(counts[1])
         self.cols = seen[:: -(-len(seen) // _MOST_VECTORS_FOR_SPECTRUM)]
-        traits = Traits.of(counts[1][self.cols], priors[1])
-        self.root_share = np.sqrt(traits.counts / traits.counts.sum())[:, None]
-        self.col_weight = traits.weight
+        sampled = CountWeights.of(counts[1][self.cols], priors[1])
+        self.root_share = np.sqrt(sampled.counts / sampled.counts.sum())[:, None]
+        self.col_weight = sampled.weight
         # Sixteen quantiles of the counts stand for all the rows, and for all the columns.
         weights, vectors_per_entry = [], []
         for side, prior in zip(counts, priors, strict=True):
             ordered = np.sort(side[side > 0])
             typical = ordered[np.arange(1, 32, 2) * len(ordered) // 32]
-            weights.append(Traits.of(typical, prior).weight)
+            weights.append(CountWeights.of(typical, prior).weight)
             vectors_per_entry.append(np.full(16, 1 / 16 / prior.mean_count))
         self.weights = np.concatenate(weights)[:, None]
         self.vectors_per_entry = np.concatenate(vectors_per_entry)

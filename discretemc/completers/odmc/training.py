@@ -12,7 +12,7 @@ from discretemc._utils.records import record
 from discretemc._utils.runtime import thread_count, with_progress
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.odmc.blocks import Blocks, Grid
-from discretemc.completers.odmc.factors import Factors, Prior, Traits, padded, refit_prior
+from discretemc.completers.odmc.factors import CountWeights, Factors, Prior, padded, refit_prior
 from discretemc.completers.odmc.intervals import Intervals
 from discretemc.completers.odmc.steps import PenaltyRule, Settings, Step, warm_up
 from discretemc.core.shards import Entries, Shard
@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 START_SIZE = 0.015
 _DIVERGED_LOSS = 1e3
 _WORK_PER_CALL = 2e9  # entries times width: under a second, so that Ctrl-C is prompt
-_NOISE_FLOOR = 1e-8
+_LEAST_NOISE = 1e-8
 _THRESHOLD_PULL = 12.0
 
 
@@ -43,7 +43,7 @@ def with_shorter_steps(attempt: Callable[[float], Result]) -> Result:
 
 @record("odmc.state")
 @dataclass
-class State:
+class TrainingState:
     """All that is learned besides the factors."""
 
     row_prior: Prior
@@ -76,7 +76,7 @@ class _RowShard:
     blocks: Blocks
     span: slice
     factors: Factors
-    traits: Traits
+    weights: CountWeights
 
     def __copy__(self) -> "_RowShard":
         return replace(self, factors=self.factors.copy())
@@ -101,12 +101,12 @@ def _pack(
     blocks = Blocks.pack(seen, strips, grid, intervals, seed, thread_count(n_jobs))
     counts = seen.row_counts[shard.span]
     factors = Factors.zeros(len(counts), settings.rank, settings.momentum)
-    return _RowShard(blocks, shard.span, factors, Traits.of(counts, prior))
+    return _RowShard(blocks, shard.span, factors, CountWeights.of(counts, prior))
 
 
 def _start_rows(shard: _RowShard, saved: Factors | None, rank: int, seed: int) -> Offsets:
     if saved is None:
-        shard.factors.velocity[:] = shard.factors.dials[:] = shard.factors.vectors[:] = 0
+        shard.factors.velocity[:] = shard.factors.scalars[:] = shard.factors.vectors[:] = 0
         shard.factors.randomize(slice(None), rank, shard.span.start, seed, START_SIZE)
     else:
         shard.factors[:] = saved
@@ -124,7 +124,7 @@ class _Pass:
     step: Step
     prior: Prior
     table: Singles
-    twist: int
+    rotation: int
     momentum: float
     n_jobs: int | None
 
@@ -135,15 +135,15 @@ def _sweep(
     blocks, rows, cols = shard.blocks, shard.factors, cols.copy()
     with np.errstate(all="ignore"):
         if strata.start == 0:
-            plan.step.set_dials(rows, shard.traits, plan.prior)
+            plan.step.set_steps(rows, shard.weights, plan.prior)
         threads = thread_count(plan.n_jobs)
         losses, misses = sgd.sweep(
-            blocks, rows, cols, plan.table, strata, plan.twist, plan.momentum, threads
+            blocks, rows, cols, plan.table, strata, plan.rotation, plan.momentum, threads
         )
         if strata.stop < blocks.grid.size:
             return cols, losses, misses, None
         cuts = blocks.grid.row_cuts[blocks.strips.start : blocks.strips.stop + 1] - shard.span.start
-        sums = shard.traits.bias_sums(rows.biases, plan.prior, plan.step.noise, cuts)
+        sums = shard.weights.bias_sums(rows.biases, plan.prior, plan.step.noise, cuts)
         return cols, losses, misses, sums
 
 
@@ -164,17 +164,19 @@ class Training:
         counts = entries.row_counts, entries.col_counts
         self.n_entries = int(counts[0].sum())
         self.grid = Grid.of(*counts)
-        self.col_traits = Traits.of(counts[1], priors[1])
+        self.col_weights = CountWeights.of(counts[1], priors[1])
         self.penalty_rule = PenaltyRule(counts, priors)
         shards = entries.split("row", self.grid.row_cuts)
         self.strips = [_strips(self.grid, len(shards.spans), k) for k in range(len(shards.spans))]
         shared = self.grid, intervals, priors[0], settings, self.seed, n_jobs
         self.shards = shards.prepare(_pack, *shared, each=self.strips)
 
-    def run(self, progress: bool) -> tuple[Factors, Factors, State, Settings]:
+    def run(self, progress: bool) -> tuple[Factors, Factors, TrainingState, Settings]:
         return with_shorter_steps(lambda share: self._descend(share, progress))
 
-    def _descend(self, share: float, progress: bool) -> tuple[Factors, Factors, State, Settings]:
+    def _descend(
+        self, share: float, progress: bool
+    ) -> tuple[Factors, Factors, TrainingState, Settings]:
         saved = self.checkpoint.state
         if saved and saved["share"] < share:
             raise DivergedError  # as the interrupted fit found
@@ -182,7 +184,9 @@ class Training:
             saved = None
         settings = replace(self.settings, learning_rate=self.settings.learning_rate * share)
         cols, state, counts = self._start(saved)
-        twists = np.random.default_rng(self.seed).integers(self.grid.size, size=settings.n_epochs)
+        rotations = np.random.default_rng(self.seed).integers(
+            self.grid.size, size=settings.n_epochs
+        )
         for epoch in with_progress(range(len(state.losses), settings.n_epochs), "ODMC", progress):
             penalty = settings.regularization
             if penalty is None:
@@ -190,7 +194,7 @@ class Training:
                 penalty = state.penalty * warm_up(epoch, settings.n_epochs)
             step = Step.of(settings, epoch, penalty, state.noise)
             step = replace(step, largest=step.largest * share)
-            misses = self._epoch(cols, state, step, int(twists[epoch]))
+            misses = self._epoch(cols, state, step, int(rotations[epoch]))
             state.move_thresholds(self.intervals, settings, misses, counts, step.rate)
             self.checkpoint.save(
                 lambda: {"share": share, "rows": self._rows(), "cols": cols, "state": state}
@@ -200,7 +204,7 @@ class Training:
             raise DivergedError
         return rows, cols, state, settings
 
-    def _start(self, saved: dict | None) -> tuple[Factors, State, Floats]:
+    def _start(self, saved: dict | None) -> tuple[Factors, TrainingState, Floats]:
         settings = self.settings
         each = [saved["rows"][span] if saved else None for span in self.shards.spans]
         slot_counts = self.shards.advance(_start_rows, settings.rank, self.seed, each=each)
@@ -210,7 +214,9 @@ class Training:
         cols = Factors.zeros(int(self.grid.col_cuts[-1]), settings.rank, settings.momentum)
         cols.randomize(slice(None), settings.rank, 0, self.seed + 1, START_SIZE)
         penalty = self.penalty_rule.first if settings.regularization is None else 0.0
-        state = State(*self.priors, self.intervals.halves(), settings.regularization or penalty)
+        state = TrainingState(
+            *self.priors, self.intervals.halves(), settings.regularization or penalty
+        )
         return cols, state, counts
 
     def _rows(self) -> Factors:
@@ -224,11 +230,11 @@ class Training:
             rows[span] = part
         return rows
 
-    def _epoch(self, cols: Factors, state: State, step: Step, twist: int) -> Offsets:
+    def _epoch(self, cols: Factors, state: TrainingState, step: Step, rotation: int) -> Offsets:
         grid, settings, width = self.grid, self.settings, len(self.strips[0])
         table = self.intervals.table(state.fractions, settings.margin_at(state.noise))
-        plan = _Pass(step, state.row_prior, table, twist, settings.momentum, self.n_jobs)
-        step.set_dials(cols, self.col_traits, state.col_prior)
+        plan = _Pass(step, state.row_prior, table, rotation, settings.momentum, self.n_jobs)
+        step.set_steps(cols, self.col_weights, state.col_prior)
         at_once, work = width, self.n_entries * padded(settings.rank) / grid.size / len(self.strips)
         while at_once > 1 and at_once * work > _WORK_PER_CALL:
             at_once //= 2
@@ -236,7 +242,7 @@ class Training:
         losses = np.empty((grid.size, grid.size))
         misses = np.zeros(table.shape, np.int64)
         for first in range(0, grid.size, at_once):
-            starts = [(strips.start ^ first ^ twist) & -width for strips in self.strips]
+            starts = [(strips.start ^ first ^ rotation) & -width for strips in self.strips]
             spans = [slice(grid.col_cuts[start], grid.col_cuts[start + width]) for start in starts]
             results = self.shards.advance(
                 _sweep, range(first, first + at_once), plan, each=[cols[span] for span in spans]
@@ -251,11 +257,11 @@ class Training:
             raise DivergedError
         if settings.biases:
             row_sums = np.concatenate([result[3] for result in results])
-            col_sums = self.col_traits.bias_sums(
+            col_sums = self.col_weights.bias_sums(
                 cols.biases, state.col_prior, step.noise, grid.col_cuts
             )
             state.row_prior = refit_prior(state.row_prior, row_sums)
             state.col_prior = refit_prior(state.col_prior, col_sums)
         state.losses.append(loss / 2)
-        state.noise = max(loss, _NOISE_FLOOR)
+        state.noise = max(loss, _LEAST_NOISE)
         return misses

@@ -11,9 +11,9 @@ from scipy.special import ndtri
 from discretemc._utils.arrays import Floats, Integers, Offsets
 from discretemc._utils.records import record
 from discretemc._utils.runtime import thread_count, with_progress
+from discretemc.completers.rlmc.cascade import Answers, Cascade
 from discretemc.completers.rlmc.columns import Columns, standardized
-from discretemc.completers.rlmc.ladder import Answers, Ladder
-from discretemc.completers.rlmc.lines import Cells, Rows, lottery
+from discretemc.completers.rlmc.lines import Cells, Rows, hash_uniform
 from discretemc.completers.rlmc.sources import (
     MAX_RANK,
     WEIGHT,
@@ -36,8 +36,8 @@ _NOISY = 0.4
 _SMALLEST_GROUP = 200
 
 
-def _thinned(lines: Rows, share: float, seed: int) -> Rows:
-    return lines.take(np.flatnonzero(lottery(seed, lines.codes) < share))
+def _subsampled(lines: Rows, share: float, seed: int) -> Rows:
+    return lines.take(np.flatnonzero(hash_uniform(seed, lines.codes) < share))
 
 
 def _n_entries(lengths: Offsets) -> int:
@@ -45,9 +45,9 @@ def _n_entries(lengths: Offsets) -> int:
 
 
 def _hold_out(lines: Rows, row_share: float, share: float, seed: int) -> tuple[Rows, Cells]:
-    rows, is_open = lines.owners, lottery(seed + 2, lines.codes) < row_share
+    rows, is_open = lines.owners, hash_uniform(seed + 2, lines.codes) < row_share
     chosen = np.flatnonzero(is_open[rows])
-    chosen = chosen[lottery(seed, lines.codes[rows[chosen]], lines.others[chosen]) < share]
+    chosen = chosen[hash_uniform(seed, lines.codes[rows[chosen]], lines.others[chosen]) < share]
     return lines, Cells(rows[chosen], lines.others[chosen], lines.values[chosen])
 
 
@@ -62,16 +62,18 @@ def _held_out(shards: Shards[Rows], seed: int) -> Shards[tuple[Rows, Cells]]:
     return shards.prepare(_hold_out, row_share, n_cells / row_share / max(n_entries, 1), seed)
 
 
-def _baseline_errors(held: tuple[Rows, Cells], ladder: Ladder) -> Floats:
-    return ladder.errors(ladder.answer(*held, False, 1).scores, held[1])
+def _baseline_errors(held: tuple[Rows, Cells], cascade: Cascade) -> Floats:
+    return cascade.errors(cascade.answer(*held, False, 1).scores, held[1])
 
 
-def _trial(held: tuple[Rows, Cells], ladder: Ladder, source: Source, n_jobs: int | None) -> Floats:
-    scores, totals = ladder.try_source(source, *held, False, thread_count(n_jobs))
-    return np.stack([ladder.errors(scores, held[1]), totals[:, WEIGHT]])
+def _trial(
+    held: tuple[Rows, Cells], cascade: Cascade, source: Source, n_jobs: int | None
+) -> Floats:
+    scores, totals = cascade.try_source(source, *held, False, thread_count(n_jobs))
+    return np.stack([cascade.errors(scores, held[1]), totals[:, WEIGHT]])
 
 
-def _floor(weights: Floats, gains: Floats) -> float:
+def _min_weight(weights: Floats, gains: Floats) -> float:
     """The weight below which a rank does clearly worse than the ranks under it."""
     order = np.argsort(weights, kind="stable")
     losses = np.append(0, np.cumsum(-gains[order]))
@@ -81,34 +83,34 @@ def _floor(weights: Floats, gains: Floats) -> float:
     return float(weights[order[n_dropped - 1]] * (1 + 1e-6))
 
 
-def _climb(
+def _raise_rank(
     shards: Shards[Rows],
-    ladder: Ladder,
+    cascade: Cascade,
     highest: int,
     budget: Budget,
     n_jobs: int | None,
     progress: bool,
 ) -> tuple[float, list[float]]:
-    """Add ranks while they help. Gives the mean squared error, and each rank's floor."""
-    n_cols = len(ladder.columns.counts) - 1
-    shards = shards.prepare(standardized, ladder.units)
+    """Add ranks while they help. Gives the mean squared error, and each rank's least weight."""
+    n_cols = len(cascade.columns.counts) - 1
+    shards = shards.prepare(standardized, cascade.units)
     held = _held_out(shards, budget.seed)
-    squares = np.concatenate(held.map(_baseline_errors, ladder)) ** 2
-    floors: list[float] = []
+    squares = np.concatenate(held.map(_baseline_errors, cascade)) ** 2
+    min_weights: list[float] = []
     highest = min(len(row_lengths(shards)) - 2, highest)
     for rank in with_progress(range(1, highest + 1), "rlmc ranks", progress):
         if (source := gather(shards, rank, n_cols, budget, n_jobs)) is None:
             break
-        errors, weights = np.concatenate(held.map(_trial, ladder, source, n_jobs), axis=1)
+        errors, weights = np.concatenate(held.map(_trial, cascade, source, n_jobs), axis=1)
         is_reached = (weights > 0) & np.isfinite(errors)
-        floor = _floor(weights[is_reached], (squares - errors**2)[is_reached])
-        improved = np.where(is_reached & (weights > floor), errors**2, squares)
+        min_weight = _min_weight(weights[is_reached], (squares - errors**2)[is_reached])
+        improved = np.where(is_reached & (weights > min_weight), errors**2, squares)
         needed = _WORTHWHILE[min(rank - 2, len(_WORTHWHILE) - 1)] * squares.sum()
-        if floors and (squares - improved).sum() <= needed + _EXACT * len(squares):
+        if min_weights and (squares - improved).sum() <= needed + _EXACT * len(squares):
             break
         squares = improved
-        floors.append(floor)
-    return float(squares.sum() / max(len(squares), 1)), floors or [0.0]
+        min_weights.append(min_weight)
+    return float(squares.sum() / max(len(squares), 1)), min_weights or [0.0]
 
 
 def choose(
@@ -119,33 +121,36 @@ def choose(
     n_jobs: int | None,
     progress: bool,
 ) -> tuple[bool, list[float]]:
-    """Whether to centre, and a floor for each rank up to the best. A large table is sampled."""
+    """Whether to centre, and the least weight of each rank up to the best.
+
+    A large table is sampled.
+    """
     lengths = row_lengths(shards)
     pairs = float(lengths @ np.arange(len(lengths), dtype=float) ** 2)
     share = _ENOUGH_PER_COLUMN * len(columns.counts) / _n_entries(lengths)
     share = min(share, max(_MOST_PAIRS / pairs, _ENOUGH_PER_COLUMN / int(lengths[1:].sum())))
     if share < 1:
-        shards = shards.prepare(_thinned, share, budget.seed)
+        shards = shards.prepare(_subsampled, share, budget.seed)
     trials, highest = [], MAX_RANK
     for is_centered in (True, False) if center is None else (center,):
-        ladder = Ladder(columns, columns.units(is_centered), is_centered, [], [])
+        cascade = Cascade(columns, columns.units(is_centered), is_centered, [], [])
         budget = replace(budget, is_centered=is_centered)
-        error, floors = _climb(shards, ladder, highest, budget, n_jobs, progress)
-        trials.append((max(error, _EXACT), is_centered, floors))
+        error, min_weights = _raise_rank(shards, cascade, highest, budget, n_jobs, progress)
+        trials.append((max(error, _EXACT), is_centered, min_weights))
         if error > _NOISY:  # then doing without centring can help only on sparse data
             highest = 2
     return min(trials)[1:]
 
 
-def _doubts(answers: Answers, cells: Cells, ladder: Ladder) -> Floats:
+def _standard_errors(answers: Answers, cells: Cells, cascade: Cascade) -> Floats:
     """In the columns' standard deviations; NaN at rank 0."""
-    return answers.doubt * (ladder.units.spread / ladder.columns.spread)[cells.cols]
+    return answers.standard_error * (cascade.units.spread / cascade.columns.spread)[cells.cols]
 
 
-def _examine(held: tuple[Rows, Cells], ladder: Ladder, n_jobs: int | None) -> Floats:
-    answers = ladder.answer(*held, True, thread_count(n_jobs))
-    errors = np.abs(ladder.errors(answers.scores, held[1]))
-    return np.stack([errors, _doubts(answers, held[1], ladder), answers.ranks])
+def _examine(held: tuple[Rows, Cells], cascade: Cascade, n_jobs: int | None) -> Floats:
+    answers = cascade.answer(*held, True, thread_count(n_jobs))
+    errors = np.abs(cascade.errors(answers.scores, held[1]))
+    return np.stack([errors, _standard_errors(answers, held[1], cascade), answers.ranks])
 
 
 @record("rlmc.calibration")
@@ -155,21 +160,21 @@ class Calibration:
 
     ratios: Floats
     ranks: Integers
-    least_doubt: float
+    min_error: float
 
     @classmethod
     def of(
-        cls, shards: Shards[Rows], ladder: Ladder, seed: int, n_jobs: int | None
+        cls, shards: Shards[Rows], cascade: Cascade, seed: int, n_jobs: int | None
     ) -> "Calibration":
-        parts = _held_out(shards, seed + 1).map(_examine, ladder, n_jobs)
-        errors, doubts, ranks = np.concatenate(parts, axis=1)
+        parts = _held_out(shards, seed + 1).map(_examine, cascade, n_jobs)
+        errors, standard_errors, ranks = np.concatenate(parts, axis=1)
         # A set with no more rows than the rank fits them perfectly, which proves nothing.
-        least = max(float(np.median(doubts[ranks > 0])) / 2, 1e-12) if ranks.any() else 1.0
+        least = max(float(np.median(standard_errors[ranks > 0])) / 2, 1e-12) if ranks.any() else 1.0
         blank = cls(errors, ranks.astype(int), least)
-        return replace(blank, ratios=errors / blank._expected(doubts))
+        return replace(blank, ratios=errors / blank._expected(standard_errors))
 
-    def _expected(self, doubts: Floats) -> Floats:
-        return np.where(np.isnan(doubts), 1, np.hypot(doubts, self.least_doubt))
+    def _expected(self, standard_errors: Floats) -> Floats:
+        return np.where(np.isnan(standard_errors), 1, np.hypot(standard_errors, self.min_error))
 
     def _quantile(self, rank: int, coverage: float) -> float:
         """The conformal quantile at that rank, or at all ranks if too few cells had it."""
@@ -182,8 +187,12 @@ class Calibration:
         return float(np.partition(ratios, position)[position])
 
     def half_widths(
-        self, answers: Answers, cells: Cells, ladder: Ladder, coverage: float
+        self, answers: Answers, cells: Cells, cascade: Cascade, coverage: float
     ) -> Floats:
-        quantiles = np.array([self._quantile(r, coverage) for r in range(len(ladder.floors) + 1)])
-        expected = self._expected(_doubts(answers, cells, ladder))
-        return quantiles[answers.ranks] * expected * ladder.columns.spread[cells.cols]
+        """In the cascade's standard scores."""
+        quantiles = np.array(
+            [self._quantile(r, coverage) for r in range(len(cascade.min_weights) + 1)]
+        )
+        expected = self._expected(_standard_errors(answers, cells, cascade))
+        stretch = cascade.columns.spread / cascade.units.spread
+        return quantiles[answers.ranks] * expected * stretch[cells.cols]

@@ -96,7 +96,7 @@ class Cells:
         return Cells(self.cols, self.rows, self.own)
 
 
-def lottery(seed: int, *keys: Integers) -> Floats:
+def hash_uniform(seed: int, *keys: Integers) -> Floats:
     """A number from 0 to 1 for each tuple of keys, whichever shard draws it."""
     state = np.full(len(keys[0]), seed, np.uint64)
     for key in keys:

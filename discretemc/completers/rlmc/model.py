@@ -10,23 +10,26 @@ import pandas as pd
 from discretemc._utils.arrays import Codes, Floats
 from discretemc._utils.params import check_integer, check_number
 from discretemc._utils.runtime import RandomState, seed_from, thread_count
+from discretemc.completers.cold_start import ColdStartCompleter
 from discretemc.completers.rlmc import held_out
+from discretemc.completers.rlmc.cascade import Answers
 from discretemc.completers.rlmc.columns import Columns, standardized
-from discretemc.completers.rlmc.ladder import Answers
+from discretemc.completers.rlmc.fitted import FittedSums, Predictor, check_cluster_limits
 from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.completers.rlmc.sources import MAX_RANK, Budget
-from discretemc.completers.rlmc.state import Engine, State, check_cluster_limits
 from discretemc.core.base import OnlineCompleter
 from discretemc.core.shards import Entries, LocalEntries, LocalShards
+from discretemc.data.effects import is_placed
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations
+from discretemc.data.tails import robust_units
 
 # Keyed by the immutable state, which every fit and update replaces, so it cannot go stale.
-_ENGINES: WeakKeyDictionary[State, Engine] = WeakKeyDictionary()
+_PREDICTORS: WeakKeyDictionary[FittedSums, Predictor] = WeakKeyDictionary()
 _CELLS_AT_ONCE = 2**18
 
 
-class RLMC(OnlineCompleter):
+class RLMC(ColdStartCompleter, OnlineCompleter):
     """Robust local matrix completion: least squares over the minors through each cell.
 
     The method of Sabetsarvestani, Kiraly and Rodrigues (2018), summed over every minor in closed
@@ -61,9 +64,7 @@ class RLMC(OnlineCompleter):
     center_ : bool
     """
 
-    handles_unknown = True
-
-    state_: State
+    state_: FittedSums
 
     def __init__(
         self,
@@ -89,7 +90,7 @@ class RLMC(OnlineCompleter):
     @property
     def rank_(self) -> int:
         self.fitted_observations()
-        return len(self.state_.floors)
+        return len(self.state_.min_weights)
 
     @property
     def center_(self) -> bool:
@@ -122,50 +123,68 @@ class RLMC(OnlineCompleter):
         highest = min(self.rank or 1, len(lengths) - 1, n_cols - 1, int(entries.col_counts.max()))
         if not is_local:
             check_cluster_limits(highest, n_cols, lengths, budget)
-        columns = Columns.of(entries)
+        is_robust, cofactors = is_local and self.rank is None, None
+        if is_robust:
+            seen, units = robust_units(entries.outline)
+            entries, cofactors = LocalEntries(seen), units.cofactors
+        columns = Columns.of(entries, cofactors)
         shards = entries.split("row").prepare(Rows.of_shard)
         if self.rank is None and highest:
-            center, floors = held_out.choose(
+            center, min_weights = held_out.choose(
                 shards, columns, self.center, budget, self.n_jobs, self.progress
             )
         else:
-            center, floors = bool(self.center), [0.0] * highest
+            center, min_weights = bool(self.center), [0.0] * highest
         units, budget = columns.units(center), replace(budget, is_centered=center)
         shards = shards.prepare(standardized, units)
-        state = State(columns, units, budget, floors, [], int(columns.counts.sum()))
+        state = FittedSums(columns, units, budget, min_weights, [], winsorizes=is_robust)
         self.state_ = state.summed(shards, self.n_jobs)
         if not is_local:
             self.state_ = self.state_.self_contained(shards, self.n_jobs)
         elif isinstance(shards, LocalShards):
-            _ENGINES[self.state_] = Engine.of(self.state_, shards.held)
+            _PREDICTORS[self.state_] = Predictor.of(self.state_, shards.held)
 
-    def update_codes(self, previous: Observations, added: Observations) -> None:
-        seen, state = self.observations_, self.state_
+    def needs_refit(self, previous: Observations, added: Observations) -> bool:
         if previous.n_remote:
             raise ValueError("this model was fitted on a cluster and has no entries to add to")
-        has_outgrown_choice = self.rank is None and len(seen) >= 2 * state.n_entries_at_fit
-        if has_outgrown_choice or self.rank_ < (self.rank or 1):
-            self._fit(LocalEntries(seen), state.budget)
-        else:
-            self.state_ = state.updated(previous, added, seen, self.n_jobs)
+        if self.rank_ < (self.rank or 1):  # the table was too small for the rank
+            return True
+        # With a given rank nothing was chosen, and an update is exact.
+        return self.rank is None and super().needs_refit(previous, added)
+
+    def refit_codes(self, observations: Observations) -> None:
+        self._fit(LocalEntries(observations), self.state_.budget)
+
+    def update_codes(self, previous: Observations, added: Observations) -> None:
+        self.state_ = self.state_.updated(previous, added, self.observations_, self.n_jobs)
 
     @property
-    def _engine(self) -> Engine:
+    def _predictor(self) -> Predictor:
         state, seen = self.state_, self.observations_
-        if state not in _ENGINES:
-            lines = standardized(Rows.of(seen), state.units) if not seen.n_remote else None
-            _ENGINES[state] = Engine.of(state, lines)
-        return _ENGINES[state]
+        if state not in _PREDICTORS:
+            lines = None
+            if not seen.n_remote:
+                lines = standardized(Rows.of(state.fitted_entries(seen)), state.units)
+            _PREDICTORS[state] = Predictor.of(state, lines)
+        return _PREDICTORS[state]
 
     def keep_in_range(self, estimates: Floats, cols: Codes) -> Floats:
         return self.state_.columns.clip(estimates, cols)
 
     def _answer(self, rows: Codes, cols: Codes, detailed: bool) -> tuple[Cells, Answers]:
-        lines = self._engine.own_rows()
+        lines = self._predictor.own_rows()
         if rows.min(initial=0) == UNKNOWN:
             rows = np.where(rows == UNKNOWN, np.int32(len(lines) - 1), rows)
         cells = lines.cells(rows, cols)
-        return cells, self._engine.answer(lines, cells, detailed, self.n_jobs)
+        return cells, self._predictor.answer(lines, cells, detailed, self.n_jobs)
+
+    def _estimates_of(self, rows: Codes, cells: Cells, answers: Answers) -> Floats:
+        """What ``predict`` gives, from answers that are already at hand."""
+        seen, cols = self.observations_, cells.cols
+        estimates = self.keep_in_range(self.state_.units.restore(answers.scores, cols), cols)
+        is_cold = ~is_placed(rows, cols, seen.row_counts, seen.col_counts)
+        estimates[is_cold] = self.estimate_any(rows[is_cold], cols[is_cold])
+        return estimates
 
     def estimate_codes(self, rows: Codes, cols: Codes) -> Floats:
         if len(rows) <= _CELLS_AT_ONCE:
@@ -176,19 +195,23 @@ class RLMC(OnlineCompleter):
     def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
         units = self.state_.units
         queries = standardized(Rows.of(known), units)
-        answers = self._engine.answer(queries, Cells.gaps(rows, cols), False, self.n_jobs)
-        return units.restore(answers.scores, cols)
+        answers = self._predictor.answer(queries, Cells.gaps(rows, cols), False, self.n_jobs)
+        return self.with_cold_start(units.restore(answers.scores, cols), known, rows, cols)
 
     def predict_interval(
         self, rows: Any, cols: Any, coverage: float = 0.9
     ) -> tuple[Floats, Floats]:
         """``low, high``: intervals that held that share of the values of held-out cells."""
         coverage = check_number("coverage", coverage, 0, 1, strict=True)
-        cells, answers = self._answer(*self.fitted_observations().encode(rows, cols), True)
-        engine, cols = self._engine, cells.cols
-        half = engine.calibration(self.n_jobs).half_widths(answers, cells, engine.ladder, coverage)
-        middle = self.keep_in_range(self.state_.units.restore(answers.scores, cols), cols)
-        return self.keep_in_range(middle - half, cols), self.keep_in_range(middle + half, cols)
+        rows, cols = self.fitted_observations().encode(rows, cols)
+        cells, answers = self._answer(rows, cols, True)
+        predictor, units = self._predictor, self.state_.units
+        half = predictor.calibration(self.n_jobs).half_widths(
+            answers, cells, predictor.cascade, coverage
+        )
+        middle = units.standardize(self._estimates_of(rows, cells, answers), cols)
+        low, high = (units.restore(middle + side * half, cols) for side in (-1, 1))
+        return self.keep_in_range(low, cols), self.keep_in_range(high, cols)
 
     def explain(self, rows: Any, cols: Any) -> pd.DataFrame:
         """How each cell was estimated.
@@ -200,15 +223,17 @@ class RLMC(OnlineCompleter):
             the cell fell back, and 0 if no minor reached it. ``repeated`` says that its minors
             hold filled cells. ``n_minors`` counts them. ``bias`` and ``variance`` are the
             paper's, and NaN with too few minors. That variance treats minors as independent, so
-            it is far too small for an error bar: use ``predict_interval``.
+            it is far too small for an error bar: use ``predict_interval``. In a column that
+            was fitted in logarithms, both are of the natural logarithm.
         """
-        cells, answers = self._answer(*self.fitted_observations().encode(rows, cols), True)
-        units, cols = self.state_.units, cells.cols
+        rows, cols = self.fitted_observations().encode(rows, cols)
+        cells, answers = self._answer(rows, cols, True)
+        units = self.state_.units
         with np.errstate(over="ignore"):
             variance = answers.variance * units.spread[cols] * units.spread[cols]
         return pd.DataFrame(
             {
-                "estimate": self.keep_in_range(units.restore(answers.scores, cols), cols),
+                "estimate": self._estimates_of(rows, cells, answers),
                 "rank": answers.ranks.astype(int),
                 "repeated": answers.is_repeated,
                 "n_minors": answers.n_minors,

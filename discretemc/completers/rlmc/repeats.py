@@ -4,7 +4,7 @@ import numpy as np
 
 from discretemc._utils.arrays import Floats, Offsets
 from discretemc._utils.runtime import thread_count
-from discretemc.completers.rlmc.lines import Cells, Rows, lottery
+from discretemc.completers.rlmc.lines import Cells, Rows, hash_uniform
 from discretemc.completers.rlmc.sources import ESTIMATE, WEIGHT, Budget, Source, gather, row_lengths
 from discretemc.core.shards import Shards
 
@@ -14,9 +14,9 @@ _ROWS_PER_COLUMN = 128
 
 
 def _sample(lines: Rows, chances: Floats, seed: int, rank: int) -> Rows:
-    """The rows that win the lottery of any of their columns, and have enough entries to grow."""
+    """The rows that are drawn for any of their columns, and have enough entries to grow."""
     rows = lines.owners
-    chosen = np.unique(rows[lottery(seed, lines.codes)[rows] < chances[lines.others]])
+    chosen = np.unique(rows[hash_uniform(seed, lines.codes)[rows] < chances[lines.others]])
     return lines.take(chosen[lines.counts[chosen] >= rank])
 
 

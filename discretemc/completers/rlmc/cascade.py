@@ -53,20 +53,20 @@ class Answers:
         return (self._disagreement + self._mean(SCATTER)) / spare
 
     @property
-    def doubt(self) -> Floats:
+    def standard_error(self) -> Floats:
         """A guess at the size of each error, up to a factor that held-out cells supply."""
         return np.sqrt(self._disagreement + self._mean(NOISE))
 
 
 @dataclass(frozen=True, eq=False)
-class Ladder:
+class Cascade:
     """The minors of ranks 1, 2..., and the weight that each needs before it is believed."""
 
     columns: Columns
     units: Units
     is_centered: bool
     sources: list[Source]
-    floors: list[float]
+    min_weights: list[float]
 
     def try_source(
         self, source: Source, queries: Rows, cells: Cells, detailed: bool, n_threads: int
@@ -77,7 +77,7 @@ class Ladder:
             scores = totals[:, ESTIMATE] / totals[:, WEIGHT]
         if self.is_centered and not source.has_border:
             own = np.flatnonzero(~np.isnan(cells.own))
-            scores[own] -= self.columns.pull(cells[own], self.units)
+            scores[own] -= self.columns.own_influence(cells[own], self.units)
         return scores, totals
 
     def answer(
@@ -94,12 +94,12 @@ class Ladder:
             np.empty(n), np.zeros(n, np.int8), np.zeros(n, bool), np.zeros((n * detailed, N_TOTALS))
         )
 
-        def settle(source: Source, floor: float, which: Integers) -> Integers:
+        def settle(source: Source, min_weight: float, which: Integers) -> Integers:
             """Answer those cells that the source reaches, and give the others."""
             chosen = slice(None) if len(which) == n else which
             scores, totals = self.try_source(source, queries, cells[chosen], detailed, n_threads)
             answers.scores[chosen], answers.ranks[chosen] = scores, source.rank
-            missed = which[~((totals[:, WEIGHT] > floor) & np.isfinite(scores))]
+            missed = which[~((totals[:, WEIGHT] > min_weight) & np.isfinite(scores))]
             answers.ranks[missed] = 0
             if detailed:
                 answers.totals[chosen], answers.totals[missed] = totals, 0
@@ -110,13 +110,13 @@ class Ladder:
             return which[np.minimum(row_counts, self.columns.counts[cells.cols[which]]) >= rank]
 
         left: Integers = np.arange(n, dtype=np.int32)
-        for source, floor in reversed(list(zip(self.sources, self.floors, strict=True))):
+        for source, min_weight in reversed(list(zip(self.sources, self.min_weights, strict=True))):
             is_top = source is self.sources[-1]
             # The kernels pass over short rows quickly, but must not see an unknown column.
             takes_all = is_top and cells.cols.min(initial=0) >= 0
             if len(tried := left if takes_all else with_room(left, source.rank)):
-                missed = settle(source, floor, tried)
-                if is_top and floor == 0:
+                missed = settle(source, min_weight, tried)
+                if is_top and min_weight == 0:
                     # The loop has seen the value of an observed cell, so it may not answer one.
                     missed = with_room(missed[np.isnan(cells.own[missed])], source.rank)
                     if len(missed) and (later := opened()):
@@ -129,6 +129,6 @@ class Ladder:
 
     def errors(self, scores: Floats, cells: Cells) -> Floats:
         """The errors of held-out cells, in their columns' standard deviations."""
-        cols = cells.cols
-        estimates = self.columns.clip(self.units.restore(scores, cols), cols)
-        return (estimates - self.units.restore(cells.own, cols)) / self.columns.spread[cols]
+        cols, units = cells.cols, self.units
+        scores = units.standardize(self.columns.clip(units.restore(scores, cols), cols), cols)
+        return (scores - cells.own) * (units.spread / self.columns.spread)[cols]

@@ -8,9 +8,9 @@ import numpy as np
 from discretemc._utils.arrays import Floats, Offsets
 from discretemc._utils.records import record
 from discretemc._utils.runtime import thread_count
+from discretemc.completers.rlmc.cascade import Answers, Cascade
 from discretemc.completers.rlmc.columns import Columns, standardized
 from discretemc.completers.rlmc.held_out import Calibration
-from discretemc.completers.rlmc.ladder import Answers, Ladder
 from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.completers.rlmc.repeats import repeat
 from discretemc.completers.rlmc.sources import (
@@ -26,6 +26,7 @@ from discretemc.completers.rlmc.sources import (
 )
 from discretemc.core.shards import LocalEntries, LocalShards, Shards
 from discretemc.data.observations import Observations
+from discretemc.data.tails import winsorize
 from discretemc.data.units import Units
 
 _STALE_CENTER = 1.0  # standard deviations; with an intercept, the centre only limits rounding
@@ -45,22 +46,23 @@ def check_cluster_limits(rank: int, n_cols: int, lengths: Offsets, budget: Budge
 
 @record("rlmc.state")
 @dataclass(frozen=True, eq=False)
-class State:
-    """``sums`` and ``floors`` have an item for each rank from 1. Sums too large to keep are None.
+class FittedSums:
+    """``sums`` and ``min_weights`` have an item for each rank from 1. A sum too large is None.
 
-    The last two fields need the entries, so only a fit on a cluster computes them in advance.
+    ``sums_after_repeats`` and ``calibration`` need the entries, so only a fit on a cluster computes
+    them in advance. With ``winsorizes`` the sums are of entries whose outliers are clipped.
     """
 
     columns: Columns
     units: Units
     budget: Budget
-    floors: list[float]
+    min_weights: list[float]
     sums: list[Floats | None]
-    n_entries_at_fit: int
     sums_after_repeats: Floats | None = None
     calibration: Calibration | None = None
+    winsorizes: bool = False
 
-    def ladder(self, lines: Rows | None) -> Ladder:
+    def cascade(self, lines: Rows | None) -> Cascade:
         n_cols = len(self.columns.counts) - 1
         sources: list[Source] = []
         for rank, table in enumerate(self.sums, 1):
@@ -68,31 +70,41 @@ class State:
                 sources.append(StoredSums(rank, self.budget.is_centered, n_cols, table))
             elif lines is not None:
                 sources.append(LocalSearch.of(rank, lines, self.budget))
-        return Ladder(self.columns, self.units, self.budget.is_centered, sources, self.floors)
+        return Cascade(self.columns, self.units, self.budget.is_centered, sources, self.min_weights)
 
-    def summed(self, shards: Shards[Rows], n_jobs: int | None) -> "State":
+    def fitted_entries(self, seen: Observations) -> Observations:
+        """The entries as the sums hold them."""
+        return winsorize(seen, Units.of(seen)) if self.winsorizes else seen
+
+    def summed(self, shards: Shards[Rows], n_jobs: int | None) -> "FittedSums":
         """With the sums of these standardized rows."""
-        n_cols, ranks = len(self.columns.counts) - 1, range(1, len(self.floors) + 1)
+        n_cols, ranks = len(self.columns.counts) - 1, range(1, len(self.min_weights) + 1)
         sources = (gather(shards, rank, n_cols, self.budget, n_jobs) for rank in ranks)
         return replace(self, sums=[s.table if isinstance(s, StoredSums) else None for s in sources])
 
-    def self_contained(self, shards: Shards[Rows], n_jobs: int | None) -> "State":
+    def self_contained(self, shards: Shards[Rows], n_jobs: int | None) -> "FittedSums":
         """With all that must be known before the entries are left behind."""
-        ladder, opened = self.ladder(None), None
-        if self.floors and self.floors[-1] == 0:
+        cascade, opened = self.cascade(None), None
+        if self.min_weights and self.min_weights[-1] == 0:
             counts = self.columns.counts[:-1]
-            opened = repeat(shards, ladder.sources[-1], counts, self.budget, n_jobs)
+            opened = repeat(shards, cascade.sources[-1], counts, self.budget, n_jobs)
         return replace(
             self,
             sums_after_repeats=opened.table if isinstance(opened, StoredSums) else None,
-            calibration=Calibration.of(shards, ladder, self.budget.seed, n_jobs),
+            calibration=Calibration.of(shards, cascade, self.budget.seed, n_jobs),
         )
 
     def updated(
-        self, previous: Observations, added: Observations, seen: Observations, n_jobs: int | None
-    ) -> "State":
+        self, previous: Observations, added: Observations, merged: Observations, n_jobs: int | None
+    ) -> "FittedSums":
         """With the same ranks, and with sums in which only the rows of ``added`` are redone."""
-        columns = Columns.of(LocalEntries(seen))
+        seen = self.fitted_entries(merged)
+        replaces_values = (
+            len(previous) + len(added) > len(merged)
+            or seen is not merged
+            or self.fitted_entries(previous) is not previous
+        )
+        columns = Columns.of(LocalEntries(seen), self.units.extended(seen).cofactors)
         state = replace(self, columns=columns, units=columns.units(self.budget.is_centered))
         if all(table is None for table in self.sums):
             return state
@@ -100,16 +112,16 @@ class State:
         center = np.concatenate([self.units.center[:-1], state.units.center[n_old:]])
         lengths = np.bincount(seen.row_counts)
         if (
-            len(previous) + len(added) > len(seen)  # a replaced wild value would leave rounding
+            replaces_values  # a replaced wild value would leave rounding
             or (np.abs(center - state.units.center) > _STALE_CENTER * columns.spread).any()
             or any(
                 self.budget.stores(rank, n_cols, lengths, True) == (table is None)
                 for rank, table in enumerate(self.sums, 1)
             )
         ):
-            return state.summed(_alone(standardized(Rows.of(seen), state.units)), n_jobs)
+            return state.summed(_single_shard(standardized(Rows.of(seen), state.units)), n_jobs)
 
-        units, is_touched = Units(center, state.units.spread), added.row_counts > 0
+        units, is_touched = replace(state.units, center=center), added.row_counts > 0
         before, after = (
             standardized(Rows.of(part.take(is_touched[part.row_codes])), units)
             for part in (seen.take(slice(len(previous))), seen)
@@ -127,30 +139,30 @@ class State:
         return replace(state, units=units, sums=sums)
 
 
-def _alone(lines: Rows) -> LocalShards[Rows]:
+def _single_shard(lines: Rows) -> LocalShards[Rows]:
     return LocalShards(lines, [slice(0, len(lines))])
 
 
 @dataclass(eq=False)
-class Engine:
-    """Answers from one ``State``, which it does not hold, so that it can be cached under it."""
+class Predictor:
+    """Answers from one ``FittedSums``. It does not hold that, so it can be cached under it."""
 
-    ladder: Ladder
+    cascade: Cascade
     budget: Budget
     lines: Rows | None
     _calibration: Calibration | None
     _opened: list[Source | None] = field(default_factory=list)
 
     @classmethod
-    def of(cls, state: State, lines: Rows | None) -> "Engine":
-        engine = cls(state.ladder(lines), state.budget, lines, state.calibration)
+    def of(cls, state: FittedSums, lines: Rows | None) -> "Predictor":
+        predictor = cls(state.cascade(lines), state.budget, lines, state.calibration)
         if (table := state.sums_after_repeats) is not None:
-            engine._opened = [
+            predictor._opened = [
                 StoredSums(
                     len(state.sums), state.budget.is_centered, len(state.columns.counts) - 1, table
                 )
             ]
-        return engine
+        return predictor
 
     def own_rows(self) -> Rows:
         if self.lines is None:
@@ -162,16 +174,16 @@ class Engine:
 
     def opened(self, n_jobs: int | None) -> Source | None:
         if not self._opened and self.lines is not None:
-            top, counts = self.ladder.sources[-1], self.ladder.columns.counts[:-1]
-            self._opened = [repeat(_alone(self.lines), top, counts, self.budget, n_jobs)]
+            top, counts = self.cascade.sources[-1], self.cascade.columns.counts[:-1]
+            self._opened = [repeat(_single_shard(self.lines), top, counts, self.budget, n_jobs)]
         return self._opened[0] if self._opened else None
 
     def calibration(self, n_jobs: int | None) -> Calibration:
         if self._calibration is None:
-            shards = _alone(self.own_rows())
-            self._calibration = Calibration.of(shards, self.ladder, self.budget.seed, n_jobs)
+            shards = _single_shard(self.own_rows())
+            self._calibration = Calibration.of(shards, self.cascade, self.budget.seed, n_jobs)
         return self._calibration
 
     def answer(self, queries: Rows, cells: Cells, detailed: bool, n_jobs: int | None) -> Answers:
         n_threads = thread_count(n_jobs)
-        return self.ladder.answer(queries, cells, detailed, n_threads, lambda: self.opened(n_jobs))
+        return self.cascade.answer(queries, cells, detailed, n_threads, lambda: self.opened(n_jobs))

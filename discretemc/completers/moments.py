@@ -1,0 +1,24 @@
+"""Each column's own mean and standard deviation, wherever its entries are."""
+
+import numpy as np
+
+from discretemc._kernels import indexing
+from discretemc._utils.arrays import Floats
+from discretemc.core.shards import Entries, Shard
+from discretemc.data.units import group_moments, to_logs
+
+
+def _moments(shard: Shard, center: Floats, unit: Floats, cofactors: Floats | None) -> Floats:
+    cols = shard.observations.col_codes
+    return indexing.moments(to_logs(shard.observations.values, cols, cofactors), cols, center, unit)
+
+
+def column_moments(entries: Entries, cofactors: Floats | None) -> tuple[Floats, Floats]:
+    """``mean, deviation``, of logarithms in the columns that have a cofactor."""
+    shards, counts = entries.split("row"), entries.col_counts
+
+    def moments(center: Floats, unit: Floats) -> Floats:
+        parts = np.array(shards.map(_moments, center, unit, cofactors))
+        return np.column_stack([parts[:, :, :2].sum(axis=0), parts[:, :, 2].max(axis=0)])
+
+    return group_moments(np.arange(len(counts)), len(counts), counts, moments)[:2]
