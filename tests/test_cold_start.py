@@ -99,5 +99,4 @@ def test_whole_films_and_users_held_out(name, axis, other, data_folder):
     seen = dmc.Observations.from_frame(train)
     for given, baseline in (({}, plain), ({f"{axis}_features": features}, with_ridge)):
         estimates = create(name).fit(seen, **given).predict_continuous(test.row, test.col)
-        print(axis, name, rmse(estimates, test.value), rmse(baseline, test.value))
-        assert rmse(estimates, test.value) <= rmse(baseline, test.value) + 0.001
+        assert rmse(estimates, test.value) <= rmse(baseline, test.value)

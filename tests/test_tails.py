@@ -46,7 +46,6 @@ def test_a_stray_age_moves_the_other_fills_by_under_a_year(name):
     table = pd.read_csv(CASES / "one-stray-age.csv")
     clean = table.replace({"age": {999: table.age.median()}})
     moved = (fills(name, table) - fills(name, clean))[gaps(table)[1] == "age"]
-    print(name, np.abs(moved).mean(), np.abs(moved).max())
     assert np.abs(moved).max() < 1
 
 
@@ -54,7 +53,6 @@ def test_a_stray_age_moves_the_other_fills_by_under_a_year(name):
 def test_intensities_are_filled_within_twofold(name):
     table = pd.read_csv(CASES / "intensities.csv")
     off = folds_off(fills(name, table), table.median(axis=1)[gaps(table)[0]])
-    print(name, off.max())
     assert off.max() < 2
 
 

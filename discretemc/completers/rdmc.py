@@ -30,10 +30,12 @@ def _level_tables(scales: Scales, units: Units) -> tuple[Singles, Codes, Offsets
     is_even = np.zeros(len(scales), bool)
     for scale, own in enumerate(np.split(levels, scales.offsets[1:-1])):
         gaps = np.diff(own)
-        if len(gaps) and np.allclose(gaps, gaps[0], rtol=1e-6, atol=0):
+        if scales.is_closed[scale] and len(gaps) and np.allclose(gaps, gaps[0], rtol=1e-6, atol=0):
             is_even[scale], grids[:, scale] = True, (own[0], gaps[0], len(gaps))
     uneven = np.flatnonzero(~is_even[scales.of_column]).astype(np.int32)
     spans = scales.offsets[scales.of_column[uneven, None] + np.arange(2)]
+    is_open = ~scales.is_closed[scales.of_column[uneven]]
+    spans[is_open, 1] = spans[is_open, 0]  # the whole numbers seen are not the only legal ones
     return grids.take(scales.of_column, axis=1), uneven, spans, levels.astype(np.float32)
 
 
@@ -93,7 +95,7 @@ class RDMC(PenalizedModel):
     def _solve(self, problem: Problem, most: int, seed: int) -> Estimate:
         fit = super()._solve(problem, most, seed)
         scales, pattern = self.observations_.scales, problem.pattern
-        if not (len(scales.levels) and fit.rank):
+        if not (scales.is_closed.any() and fit.rank):
             return fit
         tables = _level_tables(scales, self.units_)
         multipliers = np.zeros(pattern.shape, np.float32)
