@@ -52,11 +52,6 @@ def _split_extension(array: Any) -> list[Any]:
     return [array.astype(object).tolist(), _dtype_name(array.dtype)]
 
 
-def _join_extension(items: list[Any], dtype: str) -> Any:
-    # Format 1 calls Arrow's strings so, but pandas reads the name as that of its own strings.
-    return pd.array(items, "utf8[pyarrow]" if dtype == "string[pyarrow]" else dtype)
-
-
 def _split_arrow(array: Any) -> list[Any]:
     """Arrow's own stream format, which alone can spell every Arrow type."""
     import pyarrow as pa
@@ -178,7 +173,7 @@ CODECS = {
     # pandas keeps plain text in Arrow where it can, but such a file must open without pyarrow.
     "strings": Codec(pd.arrays.ArrowStringArray, _split_extension, pd.array),
     "arrow": Codec(pd.arrays.ArrowExtensionArray, _split_arrow, _join_arrow),
-    "extension": Codec(pd.api.extensions.ExtensionArray, _split_extension, _join_extension),
+    "extension": Codec(pd.api.extensions.ExtensionArray, _split_extension, pd.array),
     "range_index": Codec(
         pd.RangeIndex,
         lambda index: [range(index.start, index.stop, index.step), index.name],
