@@ -11,7 +11,15 @@ from scipy.special import ndtri, softmax
 
 import discretemc as dmc
 from discretemc import registry
-from discretemc.testing import check_completer, checks_for, optional, required
+from discretemc.core.protocol import ABILITIES
+from discretemc.testing import (
+    CHECK_OF_ABILITY,
+    check_completer,
+    checks_for,
+    fitting,
+    optional,
+    required,
+)
 
 BUILT_INS = [
     point.name
@@ -149,7 +157,96 @@ class LearnsFromNewRows(Able):
         return answer
 
 
+class Additive(dmc.BaseCompleter):
+    """Column means plus a slope on the first row feature, with every shortcut for ranking."""
+
+    handles_unknown = uses_features = True
+
+    def fit_codes(self, observations):
+        self.learn(observations)
+
+    def fit_entries(self, entries):
+        self.learn(entries.split("row").map(lambda shard: shard.observations)[0])
+
+    def learn(self, seen):
+        sums = np.bincount(seen.col_codes, seen.values - seen.values.mean(), seen.shape[1])
+        self.means_ = seen.values.mean() + np.append(sums / np.maximum(seen.col_counts, 1), 0)
+        self.shifts_ = np.zeros(seen.shape[0] + 1)
+        if seen.row_features is not None:
+            feature = seen.row_features.of(seen.row_labels)[:, 0]
+            self.shifts_[:-1] = feature * np.polyfit(feature[seen.row_codes], seen.values, 1)[0]
+
+    def estimate_codes(self, rows, cols):
+        return self.means_[cols] + self.shifts_[rows]
+
+    def low_rank(self):
+        return np.ones((len(self.shifts_) - 1, 1)), self.means_[:-1, None].copy()
+
+    def screening(self):
+        return *Additive.low_rank(self), lambda rows, products: products
+
+
+class HeedsLoss(Able):
+    def predict(self, rows, cols, loss="squared"):
+        if loss not in ("squared", "absolute", "zero_one"):
+            raise ValueError(loss)
+        return super().predict(rows, cols)
+
+
+class IgnoresLoss(Able):
+    def predict(self, rows, cols, loss="squared"):
+        return super().predict(rows, cols)
+
+
+class MisreadsLoss(HeedsLoss):
+    def predict(self, rows, cols, loss="squared"):
+        return super().predict(rows, cols, loss) * (loss != "zero_one")
+
+
+def with_result(name, spoil):
+    """An Additive whose method of that name answers spoil(answer)."""
+    return broken(
+        Additive, **{name: lambda self, *args: spoil(getattr(Additive, name)(self, *args))}
+    )
+
+
+def misplaces_empty_column(factors):
+    factors[1][0] = 99
+    return factors
+
+
+def learns_a_constant(self, entries):
+    Additive.fit_entries(self, entries)
+    self.means_ = 0 * self.means_
+
+
 FAULTS = [
+    (
+        "estimates",
+        broken(
+            predict_continuous=lambda self, rows, cols: np.zeros(len(rows)),
+            predict=ColumnMean.predict,
+        ),
+        "own scale",
+    ),
+    ("losses", IgnoresLoss, "must raise a ValueError"),
+    ("losses", MisreadsLoss, "less zero_one loss"),
+    ("features", broken(uses_features=True), "does not help"),
+    ("cluster_fit", broken(Additive, fit_entries=learns_a_constant), "another model"),
+    ("low_rank", with_result("low_rank", lambda f: (-f[0], f[1])), "otherwise than its estimates"),
+    ("low_rank", with_result("low_rank", lambda f: (0 * f[0], f[1])), "otherwise than"),
+    ("low_rank", with_result("low_rank", lambda f: (f[0], f[1].T)), "do not multiply"),
+    ("low_rank", with_result("low_rank", misplaces_empty_column), "otherwise than"),
+    ("screening", with_result("screening", lambda s: (-s[0], *s[1:])), "above the ceiling"),
+    ("screening", with_result("screening", lambda s: (*s[:2], lambda _, p: p - 0.1)), "ceiling"),
+    ("recommendations", with_result("recommend", lambda p: p[:-1]), "3 lines for each row"),
+    ("recommendations", with_result("recommend", lambda p: p.assign(col=0)), "twice"),
+    ("recommendations", with_result("recommend", lambda p: p.assign(col=p.index % 3)), "has seen"),
+    ("recommendations", with_result("recommend", lambda p: p.assign(score=-p.score)), "first"),
+    ("fitted_attributes", broken(observations_=pd.DataFrame()), "observations_ must be"),
+    ("fitted_attributes", broken(thresholds_=[4, 3, 2, 1]), "rising boundaries"),
+    ("fitted_attributes", broken(thresholds_=[0.1, 0.2, 0.3, 0.4]), "does not cut"),
+    ("fitted_attributes", broken(best_params_=3), "must be a dict"),
     ("fit_returns_self", broken(fit=lambda self, observations: None), "must return self"),
     ("shapes", spoiled_predict(lambda answer, _: answer[:, None]), "gave shape"),
     ("shapes", spoiled_predict(lambda answer, _: answer.squeeze()), r"shape \(\), not \(1,\)"),
@@ -187,7 +284,7 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize("completer", [ColumnMean(), RowMean, Able()])
+@pytest.mark.parametrize("completer", [ColumnMean(), RowMean, Able(), Additive, HeedsLoss])
 def test_sound_completers_pass_and_are_left_unfitted(completer):
     check_completer(completer)
     assert not hasattr(completer, "means")
@@ -201,7 +298,19 @@ def test_each_check_catches_its_fault(name, completer, message):
 
 
 def test_no_check_lacks_a_fault():
-    assert {check.__name__ for check in checks_for(Able)} == {f"check_{f[0]}" for f in FAULTS}
+    checks = [*checks_for(ColumnMean), *CHECK_OF_ABILITY.values()]
+    assert {check.__name__ for check in checks} == {f"check_{f[0]}" for f in FAULTS}
+
+
+def test_no_ability_lacks_a_check():
+    in_other_checks = {"entries", "thresholds", "tuning", "empty lines"}
+    assert set(CHECK_OF_ABILITY) | in_other_checks == set(ABILITIES)
+
+
+@pytest.mark.parametrize("wrapped", [Able(), Additive()])
+def test_wrappers_conform_in_all_that_they_forward(wrapped):
+    check_completer(dmc.RoundThresholds(wrapped))
+    check_completer(dmc.GridSearch(wrapped, {}, cv=2))
 
 
 def test_state_that_saving_loses_is_caught(monkeypatch):
@@ -224,7 +333,7 @@ def test_a_strategy_around_an_unregistered_completer_passes():
 
 
 def test_checks_are_chosen_by_ability():
-    assert checks_for(ColumnMean) == list(required.CHECKS)
+    assert checks_for(ColumnMean) == [*required.CHECKS, fitting.check_fitted_attributes]
     assert checks_for(broken(ColumnMean, discrete=True))[-1] is optional.check_legal_levels
 
 

@@ -3,13 +3,29 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from discretemc.core.protocol import capabilities
+from discretemc.core.protocol import offers
 from discretemc.registry import resolve
-from discretemc.testing import optional, required
+from discretemc.testing import fitting, optional, ranking, required
 
 __all__ = ["check_completer", "checks_for", "parametrize_with_checks"]
 
 Check = Callable[[Any], None]
+
+CHECK_OF_ABILITY: dict[str, Check] = {
+    "estimates": optional.check_estimates,
+    "levels": optional.check_legal_levels,
+    "probabilities": optional.check_probabilities,
+    "intervals": optional.check_intervals,
+    "updates": optional.check_updates,
+    "new rows": optional.check_new_rows,
+    "draws": optional.check_draws,
+    "losses": optional.check_losses,
+    "features": fitting.check_features,
+    "cluster": fitting.check_cluster_fit,
+    "recommendations": ranking.check_recommendations,
+    "factors": ranking.check_low_rank,
+    "screening": ranking.check_screening,
+}
 
 
 def checks_for(completer: Any) -> list[Check]:
@@ -18,9 +34,9 @@ def checks_for(completer: Any) -> list[Check]:
     Each takes a name, class or instance, works on copies of it, and raises if it fails.
     """
     instance = resolve(completer)
-    found = [optional.BY_CAPABILITY[capability] for capability in capabilities(instance)]
+    found = [check for ability, check in CHECK_OF_ABILITY.items() if offers(instance, ability)]
     saving = [optional.check_saving] if optional.can_be_saved(instance) else []
-    return [*required.CHECKS, *found, *saving]
+    return [*required.CHECKS, fitting.check_fitted_attributes, *found, *saving]
 
 
 def check_completer(completer: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from discretemc.core.base import BaseCompleter
-from discretemc.core.protocol import Completer, continuous_estimates
+from discretemc.core.protocol import Completer, continuous_estimates, offers
 from discretemc.data.observations import Observations
 from discretemc.persistence import load, save
 from discretemc.registry import name_of
@@ -46,6 +46,48 @@ def check_legal_levels(completer: Any) -> None:
     rows = np.append(np.arange(SHAPE[0]), UNKNOWN_ID)
     illegal = np.setdiff1d(model.predict(rows, np.zeros_like(rows)), scales[0])
     require(not len(illegal), f"predict gave {illegal[:3].tolist()} in a column of 0 and 1")
+
+
+def check_estimates(completer: Any) -> None:
+    """``predict_continuous`` is on the data's own scale, and near what ``predict`` says."""
+    train, test = planted()
+    model = fitted(completer, train)
+    gaps = model.predict_continuous(test.rows, test.cols) - model.predict(test.rows, test.cols)
+    require(
+        np.abs(gaps).mean() < np.diff(LEVELS).max() * 2 / 3,
+        "predict_continuous is far from predict: is it on the data's own scale?",
+    )
+
+
+def check_losses(completer: Any) -> None:
+    """``predict`` heeds ``loss``: it refuses an unknown one, and does well by the one given."""
+    train, test = planted()
+    model = fitted(completer, train)
+    powers = {"squared": 2, "absolute": 1, "zero_one": 0}
+    answers = {
+        loss: require_numbers(model.predict(test.rows, test.cols, loss=loss), (len(test),), loss)
+        for loss in powers
+    }
+    # By its own probabilities its choice must be the best. Against the truth, luck plays a part.
+    if offers(model, "probabilities"):
+        chances, slack = model.predict_proba(test.rows, test.cols), 1.002
+    else:
+        chances, slack = test.values[:, None] == np.array(LEVELS), 1.1
+    for loss, power in powers.items():
+        costs = {}
+        for name, answer in answers.items():
+            errors = np.abs(answer[:, None] - np.array(LEVELS))
+            costs[name] = np.sum(chances * (errors > 0) * errors**power)
+        best = min(costs, key=costs.__getitem__)
+        require(
+            costs[loss] <= slack * costs[best],
+            f"the answers for loss={best!r} have less {loss} loss than those for loss={loss!r}",
+        )
+    try:
+        model.predict(test.rows, test.cols, loss="no such loss")
+    except ValueError:
+        return
+    raise AssertionError("predict must raise a ValueError for a loss that it does not know")
 
 
 def check_probabilities(completer: Any) -> None:
@@ -153,13 +195,3 @@ def check_saving(completer: Any) -> None:
         np.array_equal(found, continuous_estimates(model, test.rows, test.cols)),
         "the loaded model gives other answers: keep its state in attributes that end in _",
     )
-
-
-BY_CAPABILITY = {
-    "levels": check_legal_levels,
-    "probabilities": check_probabilities,
-    "intervals": check_intervals,
-    "updates": check_updates,
-    "new rows": check_new_rows,
-    "draws": check_draws,
-}
