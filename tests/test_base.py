@@ -25,7 +25,7 @@ class Constant(dmc.BaseCompleter):
 @pytest.fixture
 def ratings():
     rows, cols = np.divmod(np.arange(400), 20)
-    return dmc.Observations(rows, cols, 1 + 2 * (rows < 10) + 2 * (cols < 10))
+    return dmc.Observations(rows, cols, 1 + 2 * (rows < 10) + 2 * (cols < 10), levels=range(1, 6))
 
 
 def test_scikit_learn_conventions(ratings):

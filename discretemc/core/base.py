@@ -235,13 +235,17 @@ class OnlineCompleter(FoldInCompleter):
         """Whether to call ``refit_codes`` on all the entries, in place of ``update_codes``.
 
         Updates drift from what a full fit would give. Refitting each time the data double bounds
-        that drift, and all the refits together cost about two fits. A method may add reasons.
+        that drift, and all the refits together cost about two fits. A column that moves to
+        another scale, and a side's first features, need one too. A method may add reasons.
         """
         merged = self.observations_
         if previous.n_remote:  # the entries that a refit needs stayed on a cluster
             return False
         has_doubled = len(merged) >= 2 * self.n_fitted_
-        return has_doubled or (self.uses_features and _gains_features(previous, merged))
+        scale_of_old_column = merged.scales.of_column[: previous.shape[1]]
+        has_moved_column = not np.array_equal(scale_of_old_column, previous.scales.of_column)
+        has_first_features = self.uses_features and _gains_features(previous, merged)
+        return has_doubled or has_moved_column or has_first_features
 
     def refit_codes(self, observations: Observations) -> None:
         """Fit on all the entries so far. The earlier fit's attributes are still there to read."""

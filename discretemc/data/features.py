@@ -194,14 +194,6 @@ class SideFeatures:
             columns=self.columns and [column[kept] for column in self.columns],
         )
 
-    def check_against(self, axis: Labels) -> None:
-        """Refuse features whose index has nothing to do with the data's labels."""
-        if len(axis) and (axis.encode(self.labels.index) == UNKNOWN).all():
-            raise ValueError(
-                f"the index of the {axis.axis} features has none of the {axis.axis} labels, "
-                f"such as {plain(axis.index[0])!r}"
-            )
-
 
 def _encode(
     encoders: list[_Standardiser | _OneHot],
@@ -213,6 +205,17 @@ def _encode(
     blocks = [e.encode(c, name) for e, c, name in zip(encoders, columns, names, strict=True)]
     groups = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
     return np.hstack([np.empty((n_labels, 0)), *blocks]), groups
+
+
+def read_features(table: Any, axis: Labels) -> SideFeatures | None:
+    """The features in a DataFrame, if its index has anything to do with the labels of that axis."""
+    features = SideFeatures.read(table, axis.axis)
+    if features and len(axis) and (axis.encode(features.labels.index) == UNKNOWN).all():
+        raise ValueError(
+            f"the index of the {axis.axis} features has none of the {axis.axis} labels, "
+            f"such as {plain(axis.index[0])!r}"
+        )
+    return features
 
 
 def join_features(first: SideFeatures | None, more: SideFeatures | None) -> SideFeatures | None:

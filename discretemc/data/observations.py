@@ -15,19 +15,18 @@ from discretemc._utils.arrays import Codes, Floats, Offsets, frozen
 from discretemc._utils.params import check_choice
 from discretemc._utils.records import record
 from discretemc._utils.runtime import require_memory
-from discretemc.data.features import SideFeatures, join_features
+from discretemc.data.features import SideFeatures, join_features, read_features
 from discretemc.data.growth import grow_scales
-from discretemc.data.inference import infer_levels
-from discretemc.data.labels import UNKNOWN, Labels, as_ids, plain
+from discretemc.data.inference import infer_scales
+from discretemc.data.labels import UNKNOWN, Labels
+from discretemc.data.reading import RawEntries, read_long, read_sparse
 from discretemc.data.repeats import POLICIES, Duplicates, resolve_repeats
 from discretemc.data.scales import Scale, Scales
-from discretemc.data.sparse import read_sparse
 from discretemc.data.tables import TableLevels, as_frame, name_cell, read_table
-from discretemc.data.values import Levels, declare, outside_levels, read_entries
+from discretemc.data.validation import check_same_words, hold_to_scales
+from discretemc.data.values import Levels, declare, read_entries
 
 MOST_ENTRIES = 2**31 - 1
-_CHUNK = 2**20
-_FLOAT32_ROUNDING = 2e-7
 
 
 @record("observations")
@@ -86,36 +85,21 @@ class Observations:
         row_features: Any = None,
         col_features: Any = None,
     ) -> None:
-        rows, cols = as_ids(rows, "row"), as_ids(cols, "column")
-        if not hasattr(values, "ndim"):
-            values = pd.Series(values if np.isscalar(values) else list(values))
-        if values.ndim != 1 or not len(rows) == len(cols) == len(values):
-            raise ValueError(
-                "rows, cols and values must be flat and of one length, but have shapes "
-                f"{rows.shape}, {cols.shape} and {values.shape}"
-            )
-        row_axis, row_codes = Labels.factorize(rows, "row")
-        col_axis, col_codes = Labels.factorize(cols, "column")
-        self._read_entries(row_axis, col_axis, row_codes, col_codes, values, levels, duplicates)
-        vars(self).update(self._read_features(row_features, col_features))
+        self._read_entries(read_long(rows, cols, values), levels, duplicates)
+        vars(self).update(
+            row_features=read_features(row_features, self.row_axis),
+            col_features=read_features(col_features, self.col_axis),
+        )
 
-    def _read_entries(
-        self,
-        row_axis: Labels,
-        col_axis: Labels,
-        rows: Codes,
-        cols: Codes,
-        given: Any,
-        levels: Levels,
-        duplicates: Duplicates,
-    ) -> None:
-        vars(self).update(row_axis=row_axis, col_axis=col_axis)
-        rows, cols, values, scale = read_entries(rows, cols, given, declare(levels), self.name_cell)
+    def _read_entries(self, raw: RawEntries, levels: Levels, duplicates: Duplicates) -> None:
+        vars(self).update(row_axis=raw.row_axis, col_axis=raw.col_axis)
+        rows, cols, values, scale = read_entries(
+            raw.rows, raw.cols, raw.values, declare(levels), self.name_cell
+        )
         rows, cols, values = resolve_repeats(
             rows, cols, values, self.shape, duplicates, self.name_cell
         )
-        scales = Scales.shared(scale or Scale(infer_levels(values)), len(col_axis))
-        self._set_entries(rows, cols, values, scales)
+        self._set_entries(rows, cols, values, infer_scales(values, cols, self.shape, scale))
 
     @classmethod
     def from_codes(
@@ -144,15 +128,8 @@ class Observations:
         """Take ownership of the entries, holding them to any declared levels."""
         if len(values) > MOST_ENTRIES:
             raise ValueError(f"{len(values):,} entries are more than the {MOST_ENTRIES:,} allowed")
-        for start in range(n_checked, len(values) if scales.declared.any() else 0, _CHUNK):
-            part, part_cols = values[start : start + _CHUNK], cols[start : start + _CHUNK]
-            nearest = scales.snap(part, part_cols)
-            # 3 * 0.2 and float32(0.6) are both the level 0.6, but a whole number is exact.
-            slack = _FLOAT32_ROUNDING * np.abs(nearest) * (part != np.rint(part))
-            for entry in start + np.flatnonzero(np.abs(part - nearest) > slack)[:1]:
-                place = self.name_cell(rows[entry], cols[entry])
-                raise outside_levels(values[entry], place, scales[scales.of_column[cols[entry]]])
-            part[:] = nearest
+        new = slice(n_checked, None)
+        hold_to_scales(rows[new], cols[new], values[new], scales, self.name_cell)
         vars(self).update(
             row_codes=frozen(rows), col_codes=frozen(cols), values=frozen(values), scales=scales
         )
@@ -211,7 +188,7 @@ class Observations:
                     "the entries of a sparse matrix share one scale: give a list of levels"
                 )
             observations = cls._assemble()
-            observations._read_entries(*read_sparse(table), levels, duplicates)
+            observations._read_entries(read_sparse(table), levels, duplicates)
         else:
             frame = as_frame(table)
             observations = cls._assemble(
@@ -229,20 +206,12 @@ class Observations:
 
         A side for which nothing is given keeps the features that it has.
         """
-        features = self._read_features(row_features, col_features)
-        return self._with(**features) if features else self
-
-    def _read_features(self, row_table: Any, col_table: Any) -> dict[str, SideFeatures]:
-        found = {}
-        for field, table, axis in (
-            ("row_features", row_table, self.row_axis),
-            ("col_features", col_table, self.col_axis),
-        ):
-            features = SideFeatures.read(table, axis.axis)
-            if features is not None:
-                features.check_against(axis)
-                found[field] = features
-        return found
+        if row_features is None and col_features is None:
+            return self
+        return self._with(
+            row_features=read_features(row_features, self.row_axis) or self.row_features,
+            col_features=read_features(col_features, self.col_axis) or self.col_features,
+        )
 
     def with_feature_labels(self) -> "Observations":
         """The same entries, with the labels that only the side information knows added last."""
@@ -349,7 +318,7 @@ class Observations:
         """These entries followed by more. Existing labels keep their codes."""
         row_axis, row_of_more = self.row_axis.extend(more.row_axis)
         col_axis, col_of_more = self.col_axis.extend(more.col_axis)
-        self._check_same_words(more, col_of_more)
+        check_same_words(self.scales, more.scales, col_of_more, more.col_axis, more.col_codes)
         merged = self._with(
             row_axis=row_axis,
             col_axis=col_axis,
@@ -365,7 +334,16 @@ class Observations:
                 rows, cols, values, merged.shape, duplicates, merged.name_cell
             )
         n_kept = len(self) if len(values) == len(self) + len(more) else 0
-        scales = grow_scales(self.scales, more.scales, col_of_more, cols, values, n_kept)
+        scales = grow_scales(
+            self.scales,
+            more.scales,
+            col_of_more,
+            cols,
+            values,
+            n_kept,
+            merged.shape[0],
+            self.n_remote,
+        )
         merged._set_entries(rows, cols, values, scales, n_kept)
         return merged
 
@@ -375,7 +353,7 @@ class Observations:
         The rows keep their own features, encoded as those of ``other`` are.
         """
         col_of_own = other.col_axis.encode(self.col_labels)
-        other._check_same_words(self, col_of_own)
+        check_same_words(other.scales, self.scales, col_of_own, self.col_axis, self.col_codes)
         row_features = None
         if self.row_features is not None and other.row_features is not None:
             row_features = self.row_features.encoded_like(other.row_features)
@@ -394,18 +372,6 @@ class Observations:
             row_axis=Labels(pd.RangeIndex(self.shape[0] + 1), "row"),
             row_features=self.row_features and self.row_features.by_position_in(self.row_axis),
         )
-
-    def _check_same_words(self, more: "Observations", col_of_more: Codes) -> None:
-        if not (self.scales.names or more.scales.names):
-            return
-        is_shared = (col_of_more != UNKNOWN) & (col_of_more < self.shape[1])
-        for own in np.flatnonzero(is_shared & (more.col_counts > 0)):
-            known = self.scales.names.get(self.scales.of_column[col_of_more[own]])
-            if known != more.scales.names.get(more.scales.of_column[own]):
-                raise ValueError(
-                    f"column {plain(more.col_labels[own])!r} has other levels than before, "
-                    f"when they were {list(known) if known else 'numbers'}"
-                )
 
     def to_frame(self) -> pd.DataFrame:
         """The entries in long form, with the columns row, col and value."""

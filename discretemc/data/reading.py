@@ -1,16 +1,41 @@
-"""Read the entries of a SciPy sparse matrix."""
+"""Find the labels and the entries in long data and in sparse matrices."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from discretemc._utils.arrays import Codes
-from discretemc.data.labels import Labels
+from discretemc.data.labels import Labels, as_ids
 
 _LONGEST_UNCHECKED_AXIS = 2**20
+
+
+class RawEntries(NamedTuple):
+    """Entries with their labels coded, and their values still as the user gave them."""
+
+    row_axis: Labels
+    col_axis: Labels
+    rows: Codes
+    cols: Codes
+    values: Any
+
+
+def read_long(rows: Any, cols: Any, values: Any) -> RawEntries:
+    """From the row label, the column label and the value of each entry."""
+    rows, cols = as_ids(rows, "row"), as_ids(cols, "column")
+    if not hasattr(values, "ndim"):
+        values = pd.Series(values if np.isscalar(values) else list(values))
+    if values.ndim != 1 or not len(rows) == len(cols) == len(values):
+        raise ValueError(
+            "rows, cols and values must be flat and of one length, but have shapes "
+            f"{rows.shape}, {cols.shape} and {values.shape}"
+        )
+    row_axis, row_codes = Labels.factorize(rows, "row")
+    col_axis, col_codes = Labels.factorize(cols, "column")
+    return RawEntries(row_axis, col_axis, row_codes, col_codes, values)
 
 
 def _has_padding(matrix: Any) -> bool:
@@ -43,11 +68,11 @@ def _read_axis(positions: NDArray[Any], size: int, axis: str) -> tuple[Labels, C
     return Labels(pd.RangeIndex(size), axis), positions.astype(np.int32)
 
 
-def read_sparse(matrix: Any) -> tuple[Labels, Labels, Codes, Codes, NDArray[Any]]:
-    """The row and column labels, and each entry's row code, column code and value."""
+def read_sparse(matrix: Any) -> RawEntries:
+    """From a SciPy sparse matrix, whose rows and columns are labelled by position."""
     if matrix.ndim != 2:
         raise ValueError(f"a sparse table must be two-dimensional, not of shape {matrix.shape}")
     entries = _stored_entries(matrix)
     row_axis, rows = _read_axis(entries.row, matrix.shape[0], "row")
     col_axis, cols = _read_axis(entries.col, matrix.shape[1], "column")
-    return row_axis, col_axis, rows, cols, entries.data
+    return RawEntries(row_axis, col_axis, rows, cols, entries.data)
