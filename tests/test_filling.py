@@ -9,7 +9,7 @@ from toys import ColumnMeans
 
 import discretemc as dmc
 from discretemc.datasets import make_survey
-from discretemc.filling import EmptyColumnWarning
+from discretemc.filling import EmptyColumnWarning, UnfilledWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 WORDS = ["low", "mid", "high"]
@@ -65,7 +65,9 @@ def test_columns_with_no_order_pass_through():
         }
     )
     table.attrs["source"] = "survey"
-    filled = fill(table, levels={"x": [0, 1], "y": [7, 8]})
+    with pytest.warns(UnfilledWarning, match="'text', 'objects' .*'kind' .*'day' ") as caught:
+        filled = fill(table, levels={"x": [0, 1], "y": [7, 8]})
+    assert len(caught) == 1
     pd.testing.assert_frame_equal(filled, table.fillna({"x": 1, "y": 7}), check_exact=True)
     assert filled.attrs == table.attrs
 
@@ -122,7 +124,7 @@ def test_words_are_filled_in_their_declared_order(dtype):
     with pytest.raises(ValueError, match="'high' at row 1, column 'q'"):
         fill(table, levels=WORDS[:2])
     with pytest.raises(ValueError, match="no column holds"):
-        fill(table, levels=["Low", "High"])
+        fill(table, levels=["cold", "hot"])
 
 
 def test_an_integer_column_gets_only_levels_that_it_can_hold():
@@ -148,8 +150,8 @@ def test_an_empty_column_is_reported_and_a_stray_word_too():
     assert caught[0].filename == __file__
     with pytest.warns(EmptyColumnWarning):
         pd.testing.assert_frame_equal(fill(table[["void"]]), table[["void"]])
-    with pytest.warns(UserWarning, match="'n/a' at row 1, column 'b'"):
-        fill(pd.DataFrame({"b": [1, "n/a", 2, None]}))
+    with pytest.warns(UserWarning, match="'two' at row 1, column 'b'"):
+        fill(pd.DataFrame({"b": [1, "two", 2, None]}))
 
 
 @pytest.mark.parametrize("shape", [(0, 0), (0, 2), (2, 0), (2, 2)])

@@ -1,6 +1,9 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -82,3 +85,31 @@ def test_columns_labelled_by_numbers_cannot_be_swapped():
     films = pd.DataFrame({17: [1, 1], 23: [5, np.nan]})
     with pytest.raises(ValueError, match="not those seen in fit"):
         dmc.Imputer(ColumnMeans()).fit(films).transform(films[[23, 17]])
+
+
+@pytest.mark.filterwarnings("ignore::discretemc.filling.EmptyColumnWarning")
+@pytest.mark.parametrize("keep", [True, False])
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+def test_indicators_and_empty_columns_are_those_of_scikit_learn(keep, output):
+    train = pd.DataFrame({"a": [1.0, 3, None], "void": np.nan, "b": [0.5, 1, 1.5]})
+    new = pd.DataFrame({"a": [None, 7.0], "void": np.nan, "b": [None, 2.0]})
+    options = {"add_indicator": True, "keep_empty_features": keep}
+    own = dmc.Imputer(ColumnMeans(), levels="continuous", **options).set_output(transform=output)
+    peer = SimpleImputer(**options)
+    with warnings.catch_warnings(action="ignore"):
+        expected = peer.fit(train).transform(new)
+    filled = own.fit(train).transform(new)
+    np.testing.assert_allclose(np.asarray(filled, float), expected)
+    assert list(own.get_feature_names_out()) == list(peer.get_feature_names_out())
+    assert output == "default" or list(filled.columns) == list(peer.get_feature_names_out())
+
+
+def test_no_observed_value_is_rounded():
+    table = pd.DataFrame({"id": [2**62 + 1, 2**62 + 2], "x": [0.5, None]})
+    filled = dmc.Imputer(ColumnMeans()).fit_transform(table)
+    assert filled.tolist() == [[2**62 + 1, 0.5], [2**62 + 2, 0.5]]
+
+
+def test_declared_codes_are_gaps_in_new_rows_too():
+    imputer = dmc.Imputer(ColumnMeans(), missing=[9], levels=[1, 2, 3]).fit([[1], [3], [9]])
+    assert imputer.transform([[9], [1]]).tolist() == [[2], [1]]

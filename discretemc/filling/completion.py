@@ -1,22 +1,24 @@
 """One filled copy of a table, or several drawn ones."""
 
 import inspect
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from discretemc import registry
-from discretemc._utils.params import check_integer
+from discretemc._utils.params import check_choice, check_integer
 from discretemc._utils.runtime import RandomState, require_memory
-from discretemc.core.protocol import Completer
+from discretemc.core.protocol import Completer, offers
+from discretemc.core.wrapping import fresh_copy, parameters_of
 from discretemc.data.observations import Observations
-from discretemc.data.tables import TableLevels, as_frame
-from discretemc.filling.gaps import Gaps, read_fillable
-from discretemc.tables.writeback import filled_array, filled_frame
-
-_BYTES_PER_GAP = 64  # its codes, its labels, the answer and the work on it
+from discretemc.data.values import TableLevels
+from discretemc.filling.answers import LOSSES, answers_by_loss, legal, legal_answers
+from discretemc.filling.plan import Plan
+from discretemc.tables.evidence import has_hollow_middle
+from discretemc.tables.frames import BYTES_PER_GAP
+from discretemc.tables.options import by_column
+from discretemc.tables.schema import Reading, Schema, read_table
 
 
 def _new_model(method: Any, params: dict[str, Any], **settings: Any) -> tuple[Any, dict[str, Any]]:
@@ -34,46 +36,66 @@ def _new_model(method: Any, params: dict[str, Any], **settings: Any) -> tuple[An
     return registry.resolve(method, **settings), fit_params
 
 
-def _densified(matrix: Any, levels: Any) -> tuple[Any, TableLevels]:
-    """A sparse matrix as an array with NaN gaps, and the one scale of its entries."""
-    shape = " x ".join(f"{size:,}" for size in matrix.shape)
-    require_memory(_BYTES_PER_GAP * np.prod(matrix.shape, dtype=float), f"a dense {shape} answer")
-    entries = Observations.from_table(matrix, levels=levels)
-    cells = np.full(matrix.shape, np.nan)
-    cells[entries.rows, entries.cols] = entries.values
-    return cells, "continuous" if entries.levels is None else entries.levels
+def _methods_with(ability: str) -> list[str]:
+    return [method.name for method in registry.describe() if ability in method.capabilities]
 
 
-class _Table:
-    """A user's table, read for filling."""
+def _plan(
+    table: Any, schema: Schema | None, where: Any, fit_params: dict[str, Any], **options: Any
+) -> Plan:
+    given = [name for name, value in options.items() if value is not None]
+    if schema is not None and given:
+        raise TypeError(f"give {' and '.join(given)} to Schema.infer, or give no schema")
+    read = read_table(table, **options) if schema is None else schema.read(table)
+    n_rows, n_cols = read.frame.shape
+    require_memory(BYTES_PER_GAP / 2 * n_rows * n_cols, f"filling {n_rows:,} x {n_cols:,} cells")
+    row_features, col_features = fit_params.get("row_features"), fit_params.get("col_features")
+    read.check_labels(row_features, col_features)
+    return Plan(read, where, has_features=row_features is not None or col_features is not None)
 
-    def __init__(self, table: Any, levels: TableLevels) -> None:
-        if sparse.issparse(table):
-            table, levels = _densified(table, levels)
-        self.given, self.frame = table, as_frame(table)
-        n_rows, n_cols = self.frame.shape
-        require_memory(
-            _BYTES_PER_GAP / 2 * n_rows * n_cols, f"filling {n_rows:,} x {n_cols:,} cells"
-        )
-        self.positions, self.observations = read_fillable(self.frame, levels)
-        self.gaps = Gaps.of(self.observations)
 
-    def fit(self, model: Any, fit_params: dict[str, Any]) -> None:
-        for name, labels in (
-            ("row_features", self.frame.index),
-            ("col_features", self.frame.columns),
-        ):
-            if fit_params.get(name) is not None and not labels.is_unique:
-                raise ValueError(f"{name} are matched by label, but the table's labels repeat")
-        model.fit(self.observations.without_names(), **fit_params)
+def _losses(loss: Any, read: Reading, model: Any) -> Any:
+    """The loss for each used column. None leaves it to the method."""
+    shared, own = by_column(loss, read.frame.columns, "losses")
+    for name in {shared, *own.values()} - {None}:
+        check_choice("loss", name, LOSSES)
+        if name != "squared" and not (answers_by_loss(model) or _is_fitted_by_loss(model)):
+            raise TypeError(
+                f"{type(model).__name__} cannot honour loss={name!r}, since it has no "
+                f"probabilities; use one of {_methods_with('losses')}, or a threshold strategy"
+            )
+    schema = read.schema
+    losses = np.array([own.get(position, shared) for position in schema.used.tolist()], object)
+    if shared is None and answers_by_loss(model):
+        is_free = ~np.isin(schema.used, list(own))
+        losses[is_free & has_hollow_middle(read.cells, schema.scales)] = "zero_one"
+    return losses
 
-    def filled(self, model: Any, answers: Any) -> Any:
-        fills = self.gaps.fills(answers, model, self.observations.scales, self.positions)
-        if isinstance(self.given, pd.DataFrame):
-            return filled_frame(self.given, fills)
-        if isinstance(self.given, np.ndarray):
-            return filled_array(self.given, fills)
-        return filled_array(self.frame.to_numpy(object), fills).tolist()
+
+def _is_fitted_by_loss(model: Any) -> bool:
+    return "loss" in parameters_of(type(model))
+
+
+def _best_guesses(
+    model: Any, fit_params: dict[str, Any], seen: Observations, plan: Plan, losses: Any
+) -> Any:
+    values = np.empty(len(plan.rows))
+    needs_fit_for_each = _is_fitted_by_loss(model)
+    if not needs_fit_for_each:
+        model.fit(seen, **fit_params)
+    for loss in dict.fromkeys(losses):
+        cells = (losses == loss)[plan.cols]
+        if not cells.any():
+            continue
+        rows, cols = (codes[cells] for codes in plan.asked)
+        if needs_fit_for_each:
+            own = fresh_copy(model)
+            own.loss = loss or own.loss
+            own.fit(seen, **fit_params)
+            values[cells] = legal_answers(own, seen, rows, cols)
+        else:
+            values[cells] = legal_answers(model, seen, rows, cols, loss)
+    return values
 
 
 def complete(
@@ -81,26 +103,45 @@ def complete(
     method: str | Completer = "ordinal",
     *,
     levels: TableLevels = None,
+    missing: Any = None,
+    ignore: Iterable[Any] | None = None,
+    where: Any = None,
+    bounds: Any = None,
+    loss: Any = None,
+    schema: Schema | None = None,
     random_state: RandomState = None,
     n_jobs: int | None = None,
     **params: Any,
 ) -> Any:
     """A copy of the table with its gaps filled.
 
-    Observed cells are untouched, and every filled cell is legal for its column. Text, dates and
-    unordered categories pass through. A column with nothing in it stays empty, with an
-    ``EmptyColumnWarning``.
+    Observed cells are untouched, and every filled cell is legal for its column. Ids, text, dates
+    and unordered categories pass through; an ``UnfilledWarning`` names those that have gaps.
+    ``print(Schema.infer(table))`` shows how each column is read.
 
     Parameters
     ----------
-    table : DataFrame, array, masked array, nested list or SciPy sparse matrix
-        NaN, ``None``, ``pd.NA``, masked cells and absent sparse entries are gaps.
+    table : pandas, Polars or Arrow table, array, masked array, nested list or sparse matrix
+        NaN, ``None``, ``pd.NA``, masked cells, absent sparse entries and marks such as
+        ``"#N/A"`` are gaps.
     method : str or Completer
         A registered name, or a completer, of which a copy is fitted.
     levels : list, "continuous" or dict, optional
         The legal values, lowest first: one list for the columns that it suits (numbers for
-        columns of numbers, words for columns with those words), or a dict by column.
-        By default they are inferred.
+        columns of numbers, words for columns with those words), or a dict by column, in which
+        ``"nominal"`` says that they have no order. By default they are inferred.
+    missing : list or dict, optional
+        Codes that mean a gap, in all columns or by column. ``[]`` keeps a suspect code as a value.
+    ignore : list, optional
+        Columns that are neither learned from nor filled.
+    where : table of booleans or dict, optional
+        Only the gaps where this is true are filled. A dict gives it for some columns.
+    bounds : (low, high) or dict, optional
+        The range of the fills, in all columns of numbers or by column. None leaves an end open.
+    loss : {"squared", "absolute", "zero_one"} or dict, optional
+        Whether a fill is the level nearest the mean, the median, or the likeliest level.
+    schema : Schema, optional
+        A reading to use, in place of ``levels``, ``missing``, ``ignore`` and ``bounds``.
     random_state : int or Generator, optional
     n_jobs : int, optional
         Threads; by default all cores.
@@ -110,13 +151,21 @@ def complete(
     Returns
     -------
     The same type, index, columns and dtypes as ``table``; a dense array for a sparse matrix.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"q1": [1, 5, 1, 5, 1, 5], "q2": [1, 5, 1, 5, 1, 9]})
+    >>> complete(table, missing={"q2": [9]}, random_state=0)["q2"].tolist()
+    [1, 5, 1, 5, 1, 5]
     """
     model, fit_params = _new_model(method, params, random_state=random_state, n_jobs=n_jobs)
-    read = _Table(table, levels)
-    if not len(read.gaps):
-        return read.filled(model, [])
-    read.fit(model, fit_params)
-    return read.filled(model, model.predict(*read.gaps.labels()))
+    options = {"levels": levels, "missing": missing, "ignore": ignore, "bounds": bounds}
+    plan = _plan(table, schema, where, fit_params, **options)
+    losses = _losses(loss, plan.read, model)
+    if not len(plan.rows):
+        return plan.filled(np.empty(0))
+    return plan.filled(_best_guesses(model, fit_params, plan.observations(), plan, losses))
 
 
 def complete_multiple(
@@ -125,6 +174,11 @@ def complete_multiple(
     method: str | Completer = "ordinal",
     *,
     levels: TableLevels = None,
+    missing: Any = None,
+    ignore: Iterable[Any] | None = None,
+    where: Any = None,
+    bounds: Any = None,
+    schema: Schema | None = None,
     random_state: RandomState = None,
     n_jobs: int | None = None,
     **params: Any,
@@ -135,26 +189,35 @@ def complete_multiple(
 
     Parameters
     ----------
-    table, levels, random_state, n_jobs, **params
+    table, levels, missing, ignore, where, bounds, schema, random_state, n_jobs, **params
         As for ``complete``.
     n_draws : int
         The number of tables.
     method : str or Completer
         One with a ``sample`` method.
+
+    Examples
+    --------
+    >>> len(complete_multiple([[1, 2], [2, None], [3, 4]], 5, random_state=0))
+    5
     """
     n_draws = check_integer("n_draws", n_draws)
     model, fit_params = _new_model(method, params, random_state=random_state, n_jobs=n_jobs)
-    if not hasattr(model, "sample"):
+    if not offers(model, "draws"):
         raise TypeError(
             f"{type(model).__name__} cannot draw from its uncertainty, since it has no sample "
-            "method; use method='ordinal'"
+            f"method; use one of {_methods_with('draws')}"
         )
-    read = _Table(table, levels)
-    require_memory(8 * n_draws * (read.frame.size + len(read.gaps)), f"{n_draws:,} filled tables")
-    if not len(read.gaps):
-        return [read.filled(model, []) for _ in range(n_draws)]
-    read.fit(model, fit_params)
-    draws = model.sample(*read.gaps.labels(), n_draws, random_state=random_state)
+    options = {"levels": levels, "missing": missing, "ignore": ignore, "bounds": bounds}
+    plan = _plan(table, schema, where, fit_params, **options)
+    n_cells = plan.read.frame.size + len(plan.rows)
+    require_memory(8 * n_draws * n_cells, f"{n_draws:,} filled tables")
+    if not len(plan.rows):
+        return [plan.filled(np.empty(0)) for _ in range(n_draws)]
+    seen, (rows, cols) = plan.observations(), plan.asked
+    model.fit(seen, **fit_params)
+    labels = seen.row_axis.decode(rows), seen.col_axis.decode(cols)
+    draws = model.sample(*labels, n_draws, random_state=random_state)
     if len(draws) != n_draws:
         raise ValueError(f"the method gave {len(draws)} draws, not {n_draws}")
-    return [read.filled(model, draw) for draw in draws]
+    return [plan.filled(legal(draw, model, seen.scales, cols)) for draw in draws]

@@ -1,7 +1,10 @@
 """Any completer as a scikit-learn transformer."""
 
+from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from sklearn import get_config
@@ -9,59 +12,88 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from discretemc import registry
+from discretemc._utils.arrays import Codes
 from discretemc._utils.runtime import RandomState, thread_count
-from discretemc.core.protocol import Completer
-from discretemc.data.observations import Observations
-from discretemc.data.tables import TableLevels, as_frame, read_cells
-from discretemc.data.values import is_ordered
-from discretemc.filling.gaps import Gaps, labels_or_positions, observe, read_fillable
+from discretemc.core.protocol import Completer, offers
+from discretemc.data.values import TableLevels, is_ordered
+from discretemc.filling.answers import legal
+from discretemc.filling.notices import report_unfilled
 from discretemc.filling.row_space import RowSpace
-from discretemc.tables.writeback import filled_frame
+from discretemc.tables.frames import as_frame, is_foreign
+from discretemc.tables.schema import Reading, read_table
+
+_LARGEST_EXACT_FLOAT = 2**53
+
+
+def _fits_in_floats(column: pd.Series) -> bool:
+    """Whether the column holds only numbers that a float keeps exactly."""
+    present = column.dropna()
+    if not len(present) or column.dtype.kind in "bf":
+        return True
+    if not (is_ordered(column) or pd.api.types.infer_dtype(present) == "decimal"):
+        return False
+    if column.dtype.kind in "iu":
+        return max(-int(present.min()), int(present.max())) <= _LARGEST_EXACT_FLOAT
+    return all(x == (Decimal(repr(float(x))) if type(x) is Decimal else float(x)) for x in present)
 
 
 def _as_array(frame: pd.DataFrame) -> Any:
-    """Floats if every column holds numbers or nothing, and objects otherwise."""
+    """Floats if they keep every value, and objects otherwise."""
     if all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in frame.dtypes):
         return np.require(frame.to_numpy(), requirements="W")
     cells = np.empty(frame.shape, order="F")
     for position, (_, column) in enumerate(frame.items()):
         if isinstance(column.dtype, pd.CategoricalDtype):
             column = column.astype(object)
-        if not is_ordered(column) and column.notna().any():
-            return frame.to_numpy(object, copy=True)
+        if not _fits_in_floats(column):
+            return frame.astype(object).to_numpy(copy=True)
         cells[:, position] = column.to_numpy(float, na_value=np.nan)
     return cells
 
 
-class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fill the gaps of new rows from a table seen before, as a step of a ``Pipeline``.
 
     ``transform`` never refits, and fills each row from its own cells alone. It treats training
     rows as any others, so ``fit_transform`` is ``fit`` and then ``transform``. Observed cells are
-    untouched and filled ones are legal. Text, and columns that were empty in training, pass
-    through. The answer is an array; with ``set_output(transform="pandas")`` it is a DataFrame
-    with the input's dtypes.
+    untouched and filled ones are legal. Ids and text pass through. The answer is an array; with
+    ``set_output(transform="pandas")`` or ``"polars"`` it is a DataFrame with the input's dtypes.
 
     Parameters
     ----------
     method : str or Completer
         A registered name, or a completer, of which a copy is fitted.
-    levels : list, "continuous" or dict, optional
+    levels, missing, ignore, bounds
         As for ``complete``.
+    add_indicator : bool
+        Add a column that marks the gaps of each column that had some in training.
+    keep_empty_features : bool, optional
+        What becomes of a column that was empty in training: True fills its gaps with 0, and False
+        drops it. By default it passes through.
     random_state : int or Generator, optional
     n_jobs : int, optional
         Threads; by default all cores.
 
     Attributes
     ----------
+    schema_ : Schema
+        How the training table was read, and so how all others are.
     completer_ : Completer
         The fitted method.
     filled_features_ : array of int
         The positions of the columns that get filled.
+    indicator_features_ : array of int
+        The positions of the columns whose gaps are marked.
     columns_in_ : Index or None
         The columns of a training DataFrame, which a DataFrame to transform must have too.
     n_features_in_, feature_names_in_
         As everywhere in scikit-learn.
+
+    Examples
+    --------
+    >>> train = [[1, 1], [5, 5], [1, 1], [5, 5], [1, 1], [5, None]]
+    >>> Imputer(add_indicator=True, random_state=0).fit(train).transform([[1, None]])
+    array([[1., 1., 1.]])
     """
 
     def __init__(
@@ -69,11 +101,21 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         method: str | Completer = "ordinal",
         *,
         levels: TableLevels = None,
+        missing: Any = None,
+        ignore: Iterable[Any] | None = None,
+        bounds: Any = None,
+        add_indicator: bool = False,
+        keep_empty_features: bool | None = None,
         random_state: RandomState = None,
         n_jobs: int | None = None,
     ) -> None:
         self.method = method
         self.levels = levels
+        self.missing = missing
+        self.ignore = ignore
+        self.bounds = bounds
+        self.add_indicator = add_indicator
+        self.keep_empty_features = keep_empty_features
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -86,70 +128,129 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "completer_")
 
+    def _positions(self, role: str) -> Any:
+        return np.flatnonzero([column.role == role for column in self.schema_.columns])
+
+    @property
+    def filled_features_(self) -> Any:
+        return self._positions("filled")
+
     def _frame(self, X: Any) -> pd.DataFrame:
-        if not isinstance(X, pd.DataFrame):
+        if not _has_names(X):
             check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
         return as_frame(X)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit the method on a table with gaps. ``y`` is ignored."""
+    def fit(
+        self, X: Any, y: Any = None, *, row_features: Any = None, col_features: Any = None
+    ) -> Self:
+        """Fit the method on a table with gaps, and any side information. ``y`` is ignored."""
         model = registry.resolve(self.method, random_state=self.random_state, n_jobs=self.n_jobs)
-        positions, observations = read_fillable(self._frame(X), self.levels)
-        if not len(observations):
+        frame = self._frame(X)
+        read = read_table(
+            frame, levels=self.levels, missing=self.missing, ignore=self.ignore, bounds=self.bounds
+        )
+        seen = read.observations(row_features, col_features).without_names()
+        if not len(seen):
             raise ValueError("there is too little data to fit: no number or level is observed")
-        numbers = observations.without_names()
-        model.fit(numbers)
-        row_space = None if hasattr(model, "predict_new_rows") else RowSpace.of(model, numbers)
+        report_unfilled(read, with_empty=not self.keep_empty_features)
+        model.fit(seen)
+        row_space = None if offers(model, "new rows") else RowSpace.of(model, seen)
         validate_data(self, X, skip_check_array=True)
-        self.completer_, self.row_space_, self.filled_features_ = model, row_space, positions
-        self.scales_, self.col_labels_ = observations.scales, observations.col_labels
-        self.columns_in_ = X.columns if isinstance(X, pd.DataFrame) else None
+        self.schema_, self.completer_, self.row_space_ = read.schema, model, row_space
+        self.col_labels_ = seen.col_labels
+        self.indicator_features_ = np.flatnonzero(read.is_gap.any(axis=0) & self.add_indicator)
+        self.columns_in_ = frame.columns if _has_names(X) else None
         return self
 
-    def _check_columns(self, X: Any) -> None:
+    def fit_transform(
+        self, X: Any, y: Any = None, *, row_features: Any = None, col_features: Any = None
+    ) -> Any:
+        """``fit`` and then ``transform``."""
+        self.fit(X, row_features=row_features, col_features=col_features)
+        return self.transform(X, row_features=row_features)
+
+    def transform(self, X: Any, *, row_features: Any = None) -> Any:
+        """A filled copy of a table that has the columns of the training table."""
+        check_is_fitted(self)
+        frame = self._frame(X)
+        self._check_columns(X, frame)
+        read = self.schema_.read_by_position(X if is_foreign(X) else frame, frame)
+        rows, cols = read.gaps()
+        estimates = self._estimates(read, row_features, rows, cols)
+        values = legal(estimates, self.completer_, self.schema_.scales, cols)
+        return self._output(read.filled(rows, cols, values), read)
+
+    def _check_columns(self, X: Any, frame: pd.DataFrame) -> None:
         """scikit-learn compares only names that are text, but ids such as a film's matter too."""
         validate_data(self, X, reset=False, skip_check_array=True)
-        if self.columns_in_ is None or not isinstance(X, pd.DataFrame):
+        if self.columns_in_ is None or not _has_names(X):
             return
-        if not X.columns.equals(self.columns_in_):
+        if not frame.columns.astype(object).equals(self.columns_in_.astype(object)):
             raise ValueError(
                 "the columns are not those seen in fit, in their order; "
                 "use X.reindex(columns=imputer.columns_in_)"
             )
 
-    def _observe(self, frame: pd.DataFrame) -> Observations:
-        """The entries of new rows, held to the levels that were declared but not to the rest."""
-        scales = list(self.scales_)
-        of_column = self.scales_.of_column.tolist()
-        cells, _ = read_cells(frame.iloc[:, self.filled_features_], [scales[s] for s in of_column])
-        numbers = pd.DataFrame(
-            cells, labels_or_positions(frame.index), self.col_labels_, copy=False
-        )
-        levels = [s.levels if s.declared and len(s.levels) else "continuous" for s in scales]
-        return observe(numbers, [levels[s] for s in of_column])
-
-    def _estimates(self, gaps: Gaps) -> Any:
-        if not len(gaps):
+    def _estimates(self, read: Reading, row_features: Any, rows: Codes, cols: Codes) -> Any:
+        if not len(rows):
             return []
-        known = gaps.observations
+        known = read.observations(row_features, names=self.col_labels_).without_names()
         if self.row_space_ is not None:
-            return self.row_space_.estimate(known, gaps.rows, gaps.cols, thread_count(self.n_jobs))
+            return self.row_space_.estimate(known, rows, cols, thread_count(self.n_jobs))
         # Rows with no gap need no work. Labelling rows by position spares encoding them.
         has_gap = known.row_counts < known.shape[1]
         known = known.take(has_gap[known.row_codes]).with_empty_row()
-        cols = self.col_labels_.to_numpy()[gaps.cols]
-        return self.completer_.predict_new_rows(known, gaps.rows, cols)
+        return self.completer_.predict_new_rows(known, rows, self.col_labels_.to_numpy()[cols])
 
-    def transform(self, X: Any) -> Any:
-        """A filled copy of a table that has the columns of the training table."""
-        check_is_fitted(self)
-        frame = self._frame(X)
-        self._check_columns(X)
-        gaps = Gaps.of(self._observe(frame))
-        answers = self._estimates(gaps)
-        filled = filled_frame(
-            frame, gaps.fills(answers, self.completer_, self.scales_, self.filled_features_)
-        )
+    def _kept_features(self) -> Any:
+        every = np.arange(self.n_features_in_)
+        is_dropping = self.keep_empty_features is not None and not self.keep_empty_features
+        return np.delete(every, self._positions("empty")) if is_dropping else every
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the columns that ``transform`` gives."""
+        names = super().get_feature_names_out(input_features)
+        marks = [f"missingindicator_{name}" for name in names[self.indicator_features_]]
+        return np.array([*names[self._kept_features()], *marks], object)
+
+    def _output(self, filled: Any, read: Reading) -> Any:
+        """The filled table with its empty columns settled and its indicators, as was asked."""
         chosen = getattr(self, "_sklearn_output_config", {})
-        is_pandas = chosen.get("transform", get_config()["transform_output"]) == "pandas"
-        return filled if is_pandas else _as_array(filled)
+        library = chosen.get("transform", get_config()["transform_output"])
+        zeroed = self._positions("empty") if self.keep_empty_features else []
+        zeroed_columns = {k: _with_zeros(read, k) for k in zeroed if read.is_gap[:, k].any()}
+        marks = read.is_gap[:, self.indicator_features_]
+        if library == "polars":
+            return self._as_polars(filled, zeroed_columns, marks)
+        frame = as_frame(filled)
+        for position, column in zeroed_columns.items():
+            frame.isetitem(position, column)
+        if len(self._kept_features()) < frame.shape[1]:
+            frame = frame.iloc[:, self._kept_features()]
+        if library != "pandas":
+            return np.hstack([_as_array(frame), marks]) if marks.shape[1] else _as_array(frame)
+        if marks.shape[1]:
+            frame = pd.concat([frame, pd.DataFrame(marks, frame.index)], axis=1)
+        return frame
+
+    def _as_polars(self, filled: Any, zeroed: dict[int, pd.Series], marks: Any) -> Any:
+        if isinstance(filled, pd.DataFrame):
+            filled = filled.set_axis(list(map(str, range(filled.shape[1]))), axis=1)
+        table = nw.from_native(filled, eager_only=True).to_polars()
+        series = nw.get_native_namespace(nw.from_native(table)).Series
+        columns = table.get_columns()
+        for position, column in zeroed.items():
+            columns[position] = series(column.tolist(), strict=False)
+        columns = [*(columns[k] for k in self._kept_features()), *map(series, marks.T)]
+        return type(table)(dict(zip(self.get_feature_names_out(), columns, strict=True)))
+
+
+def _has_names(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) or is_foreign(X)
+
+
+def _with_zeros(read: Reading, position: int) -> pd.Series:
+    column = read.frame.iloc[:, position]
+    if column.dtype.kind in "iuf":
+        return column.mask(read.is_gap[:, position], 0)
+    return column.astype(object).mask(read.is_gap[:, position], 0).infer_objects()

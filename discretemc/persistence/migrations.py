@@ -16,6 +16,8 @@ If the record's class is gone, its step returns what takes its place: a finished
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 Fields = dict[str, Any]
 Step = Callable[[Fields], Any]
 
@@ -80,3 +82,22 @@ def _rename_least_weights(fields: Fields) -> Fields:
 def _rename_least_error(fields: Fields) -> Fields:
     fields["min_error"] = fields.pop("least_doubt")
     return fields
+
+
+@model_step("Imputer")
+def _give_imputer_a_schema(attributes: Fields) -> Fields:
+    """Columns that it filled are read as before, and all others pass through."""
+    from discretemc.tables.schema import Column, Schema, kind_of
+
+    if "scales_" not in attributes:
+        return attributes
+    scales, names = attributes.pop("scales_"), attributes["columns_in_"]
+    names = range(attributes["n_features_in_"]) if names is None else names
+    columns = [Column(name, "ignored", "not used in training") for name in names]
+    for position, own in zip(attributes.pop("filled_features_"), scales.of_column, strict=True):
+        scale = scales[own]
+        reason, name = "as in training", columns[position].name
+        columns[position] = Column(name, "filled", reason, *kind_of(scale), scale.names)
+    attributes["schema_"] = Schema(tuple(columns), scales)
+    attributes["indicator_features_"] = np.empty(0, np.intp)
+    return attributes

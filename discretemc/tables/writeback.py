@@ -5,13 +5,20 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from discretemc._kernels import indexing
 from discretemc._utils.arrays import Codes, Floats, Integers
 from discretemc.data.scales import Scales
+from discretemc.tables.cells import is_duration
+from discretemc.tables.frames import is_foreign
+from discretemc.tables.spelling import write_numbers
+
+_MOST_EXAMPLES = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,19 +67,36 @@ def _as_numbers(fills: Fills, dtype: np.dtype[Any]) -> NDArray[Any]:
     return fills.values.clip(np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype, copy=False)
 
 
-def _as_objects(fills: Fills, column: Any) -> NDArray[Any]:
-    """The values of one column as its words, or as the kind of number that it holds."""
-    if words := fills.words():
-        return np.fromiter(words, object)[fills.values.astype(np.intp)]
-    numbers = fills.values.tolist()
-    match pd.api.types.infer_dtype(getattr(column.dtype, "categories", column), skipna=True):
+def as_cells(numbers: Floats, words: tuple[Any, ...] | None, column: pd.Series) -> NDArray[Any]:
+    """Legal values as the column's words, or as the kind of number or text that it holds."""
+    if words:
+        return np.fromiter(words, object)[numbers.astype(np.intp)]
+    if is_duration(column):
+        spans = pd.to_timedelta(numbers, unit="s").round(_resolution(column))
+        return spans.to_numpy(object) if column.dtype != object else spans.to_pytimedelta()
+    examples = np.asarray(column.dropna().unique()[:_MOST_EXAMPLES], object)
+    texts = [example for example in examples if isinstance(example, str)]
+    if len(texts) > len(examples) / 2:
+        return write_numbers(numbers, texts)
+    cells = numbers.tolist()
+    others = [example for example in examples if not isinstance(example, str)]
+    match pd.api.types.infer_dtype(others):
         case "boolean":
-            numbers = [number > 0.5 for number in numbers]
+            cells = [number > 0.5 for number in cells]
         case "integer":
-            numbers = [int(number) if number.is_integer() else number for number in numbers]
+            cells = [int(number) if number.is_integer() else number for number in cells]
         case "decimal":
-            numbers = [Decimal(repr(number)) for number in numbers]
-    return np.array(numbers, object)
+            places = max(0, *(-example.as_tuple().exponent for example in others))
+            cells = [Decimal(format(number, f"z.{places}f")) for number in cells]
+    return np.array(cells, object)
+
+
+def _resolution(durations: pd.Series) -> str:
+    return "us" if durations.dtype == object else str(durations.dt.unit)
+
+
+def _as_objects(fills: Fills, column: Any) -> NDArray[Any]:
+    return as_cells(fills.values, fills.words(), pd.Series(column, copy=False))
 
 
 def _with_categories(cells: pd.Categorical, fills: Fills, values: NDArray[Any]) -> pd.Categorical:
@@ -81,13 +105,16 @@ def _with_categories(cells: pd.Categorical, fills: Fills, values: NDArray[Any]) 
     if lacking.empty:
         return cells.copy()
     words = fills.words()
-    return cells.set_categories(words or cells.categories.union(lacking))
+    if words is None:
+        return cells.set_categories(cells.categories.union(lacking))
+    return cells.set_categories([*words, *(c for c in cells.categories if c not in words)])
 
 
 def _filled_column(column: pd.Series, fills: Fills) -> pd.Series:
     dtype = column.dtype
     if isinstance(dtype, pd.SparseDtype):
-        return _filled_column(column.sparse.to_dense(), fills).astype(dtype)
+        dense = _filled_column(column.sparse.to_dense(), fills)
+        return dense.astype(dtype if dense.dtype == dtype.subtype else pd.SparseDtype(dense.dtype))
     if dtype.kind in "biuf" and not fills.words():
         cells = column.array.copy()
         values = _as_numbers(fills, getattr(dtype, "numpy_dtype", dtype))
@@ -95,7 +122,7 @@ def _filled_column(column: pd.Series, fills: Fills) -> pd.Series:
         values = _as_objects(fills, column)
         if isinstance(dtype, pd.CategoricalDtype):
             cells = _with_categories(column.array, fills, values)
-        elif not isinstance(dtype, np.dtype) and dtype.kind in "OU" and fills.words():
+        elif dtype.kind == "m" or (not isinstance(dtype, np.dtype) and dtype.kind in "OU"):
             cells = column.array.copy()
         else:
             cells = column.to_numpy(object, copy=True)
@@ -157,3 +184,46 @@ def filled_array(array: NDArray[Any], fills: Fills) -> NDArray[Any]:
     if np.ma.is_masked(filled):
         np.ma.getmask(filled)[fills.rows, fills.positions[fills.cols]] = False  # type: ignore[index]
     return filled
+
+
+def _filled_foreign(table: Any, frame: pd.DataFrame, fills: Fills) -> Any:
+    """A Polars or Arrow table with those cells written. No other cell leaves its own type."""
+    wrapped = nw.from_native(table, eager_only=True)
+    columns = []
+    for own in fills.by_group(np.arange(len(fills.positions), dtype=np.int32)):
+        position = int(fills.positions[own.cols[0]])
+        old, cells = wrapped.get_column(frame.columns[position]), frame.iloc[:, position]
+        if cells.dtype.kind in "biuf" and not own.words():
+            values = _as_numbers(own, getattr(cells.dtype, "numpy_dtype", cells.dtype))
+        else:
+            values = _as_objects(own, cells).tolist()
+        order = np.arange(len(old))
+        order[own.rows] = len(old) + np.arange(len(own.rows))
+        columns.append(nw.concat([old.to_frame(), _like(values, old)])[old.name][order])
+    filled = wrapped.with_columns(columns).to_native()
+    # Arrow keeps a table's metadata, such as the index of a pandas frame, in its schema.
+    return filled.cast(table.schema) if wrapped.implementation.is_pyarrow() else filled
+
+
+def _like(values: Any, column: nw.Series[Any]) -> nw.DataFrame[Any]:
+    """The values as a table of one column, in exactly the type of this one."""
+    library, native = nw.get_native_namespace(column), column.to_native()
+    if column.implementation.is_pyarrow():
+        field = library.field(column.name, native.type)
+        made = library.table([library.array(values, native.type)], library.schema([field]))
+    else:
+        made = library.Series(values, dtype=native.dtype).rename(column.name).to_frame()
+    return nw.from_native(made, eager_only=True)
+
+
+def filled_table(table: Any, frame: pd.DataFrame, fills: Fills) -> Any:
+    """A copy of the user's table, which was read as ``frame``, with those cells written."""
+    if isinstance(table, pd.DataFrame):
+        return filled_frame(table, fills)
+    if isinstance(table, np.ndarray):
+        return filled_array(table, fills)
+    if is_foreign(table):
+        return _filled_foreign(table, frame, fills)
+    if sparse.issparse(table):
+        return filled_array(frame.to_numpy(), fills)
+    return filled_array(frame.to_numpy(object), fills).tolist()
