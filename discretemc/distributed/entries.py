@@ -1,9 +1,10 @@
 """Read a Dask DataFrame into shards of whole rows or columns. Only labels and counts come back."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import cycle, islice, pairwise
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import dask
@@ -14,7 +15,7 @@ from distributed import Client
 from discretemc._kernels import indexing
 from discretemc._utils.arrays import Codes, Floats, Offsets
 from discretemc.core.shards import Axis, Shard, balanced_cuts
-from discretemc.data.inference import distinct_values, levels_among
+from discretemc.data.inference import infer_scales_in_parts
 from discretemc.data.labels import Labels
 from discretemc.data.observations import Observations
 from discretemc.data.repeats import Duplicates
@@ -22,10 +23,14 @@ from discretemc.data.scales import Scale, Scales
 from discretemc.data.tables import name_cell
 from discretemc.data.units import Units
 from discretemc.data.values import Levels, declare, read_entries
-from discretemc.distributed.shards import Call, ClusterShards, Held, submit
+from discretemc.distributed.shards import Call, ClusterShards, Held, share, spread, submit
 
 Triplets = tuple[Codes, Codes, Floats]
 Pair = tuple[Any, Any]
+
+_ENTRIES_A_SHARD = 2**22  # enough for a step to take far longer than its messages
+_FEWEST_SHARDS, _MOST_SHARDS = 4, 256
+_PATIENCE_SECONDS = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,30 +69,37 @@ def _merge(summaries: list[_Summary], side: int) -> tuple[Labels, list[Codes], O
     return merged, np.split(codes, np.cumsum([len(a) for a in axes])[:-1]), counts.astype(np.int64)
 
 
-def _portion(piece: Held, codes: Pair, side: int, span: slice) -> Triplets:
+def _recode(piece: Held, row_codes: Codes, col_codes: Codes) -> Held:
+    """From a partition's own codes to those of the whole."""
     rows, cols, values = piece.value
-    # A partition's codes are in the same order as the whole's, so the span is a range of them.
-    first, stop = np.searchsorted(codes[side], [span.start, span.stop]).astype(np.int32)
-    own = (rows, cols)[side]
-    chosen = np.flatnonzero((first <= own) & (own < stop))
-    return codes[0].take(rows.take(chosen)), codes[1].take(cols.take(chosen)), values.take(chosen)
+    return Held((row_codes.take(rows), col_codes.take(cols), values), piece.n_bytes)
+
+
+def _portion(piece: Held, side: int, span: slice) -> Triplets:
+    rows, cols, values = piece.value
+    codes = (rows, cols)[side]
+    chosen = np.flatnonzero((span.start <= codes) & (codes < span.stop))
+    return rows.take(chosen), cols.take(chosen), values.take(chosen)
 
 
 def _gather(
-    portions: list[Triplets], axes: Pair, scales: Scales, duplicates: Duplicates | None, span: slice
+    portions: list[Triplets], span: slice, axes: Pair, scales: Scales, duplicates: Duplicates | None
 ) -> Held:
     rows, cols, values = map(np.concatenate, zip(*portions, strict=True))
     seen = Observations.from_codes(axes, rows, cols, values, scales, duplicates=duplicates)
     return Held(Shard(seen, span), 16 * len(seen))
 
 
-def _run(first: Any, call: Call) -> Any:
-    return call(first)
+def _run(first: Any, call: Call, shared: bytes | None = None) -> Any:
+    return call(first, shared)
 
 
-def _census(shard: Shard) -> tuple[Offsets, Offsets, Floats | None]:
-    seen = shard.observations
-    return seen.row_counts[shard.span], seen.col_counts, distinct_values(seen.values)
+def _census(shard: Shard) -> tuple[Offsets, Offsets]:
+    return shard.observations.row_counts[shard.span], shard.observations.col_counts
+
+
+def _on_entries(shard: Shard, function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(shard.observations.values, shard.observations.col_codes, *arguments)
 
 
 def _on_scales(shard: Shard, scales: Scales) -> Shard:
@@ -110,6 +122,23 @@ def _common_scale(summaries: list[_Summary]) -> Scale | None:
     return summaries[0].scale
 
 
+def shards_for(n_entries: int) -> int:
+    """A power of two that depends on the data alone, since workers come and go."""
+    wanted = -(-n_entries // _ENTRIES_A_SHARD)
+    return min(max(_power_of_two_from(wanted), _FEWEST_SHARDS), _MOST_SHARDS)
+
+
+def _power_of_two_from(number: int) -> int:
+    return 1 << (number - 1).bit_length()
+
+
+def _wait_for_a_worker(client: Client) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+    except TimeoutError:
+        warnings.warn("the cluster still has no workers; the fit waits for one", stacklevel=4)
+
+
 class ClusterEntries:
     """The ``Entries`` of a DataFrame whose three columns are the row, the column and the value.
 
@@ -117,53 +146,78 @@ class ClusterEntries:
     """
 
     def __init__(
-        self, client: Client, workers: list[str], frame: Any, levels: Levels, duplicates: Duplicates
+        self,
+        client: Client,
+        frame: Any,
+        levels: Levels,
+        duplicates: Duplicates,
+        n_shards: int | None,
     ) -> None:
-        self._client, self._workers = client, workers
-        read = Call(_read, declare(levels))
-        pieces = client.compute([dask.delayed(_run)(part, read) for part in frame.to_delayed()])
-        summaries = client.gather([submit(client, None, _summary, piece) for piece in pieces])
-        kept = [k for k, summary in enumerate(summaries) if len(summary.axes[0])]
-        if not kept:
-            raise ValueError("there is too little data to fit: no cell is observed")
-        self._pieces, summaries = [pieces[k] for k in kept], [summaries[k] for k in kept]
-        row_axis, row_codes, given = _merge(summaries, 0)
-        col_axis, col_codes, _ = _merge(summaries, 1)
-        self._axes, self._codes = (row_axis, col_axis), list(zip(row_codes, col_codes, strict=True))
-
+        self._client = client
+        summaries, given = self._read_partitions(frame, levels)
+        self._n_shards = n_shards or shards_for(int(given.sum()))
         declared = _common_scale(summaries)
-        self._scales = Scales.shared(declared or Scale(), len(col_axis))
+        self._scales = Scales.shared(declared or Scale(), len(self._axes[1]))
         self._duplicates: Duplicates | None = duplicates
-        cuts = balanced_cuts(given, len(workers))
-        shards = self._shuffle(0, cuts)
-        row_counts, col_counts, distinct = zip(*shards.map(_census), strict=True)
+        self._row_cuts = balanced_cuts(given, self._n_shards)
+        shards = self._shuffle(0, self._row_cuts)
+        row_counts, col_counts = zip(*shards.map(_census), strict=True)
         self.row_counts, self.col_counts = np.concatenate(row_counts), np.sum(col_counts, axis=0)
         n_entries = int(self.row_counts.sum())
         if n_entries == given.sum():
             self._duplicates = None  # there are none, so later splits need not look
-        if declared is None and all(part is not None for part in distinct):
-            inferred = levels_among(np.unique(np.concatenate(distinct)), n_entries)
-            self._scales = Scales.shared(Scale(inferred), len(col_axis))
-            shards = shards.prepare(_on_scales, self._scales)
-        self._by_row, self._row_cuts = shards, cuts
+        self._scales = infer_scales_in_parts(
+            partial(shards.map, _on_entries), self.col_counts, len(self.row_counts), declared
+        )
+        self._by_row = shards.prepare(_on_scales, self._scales)
         none = np.empty(0, np.int32)
         self.outline = Observations.from_codes(
             self._axes, none, none, np.empty(0), self._scales, n_remote=n_entries
         )
 
-    def _shuffle(self, side: int, cuts: Sequence[int] | Offsets) -> ClusterShards:
+    def _read_partitions(self, frame: Any, levels: Levels) -> tuple[list[_Summary], Offsets]:
+        """Set the axes and the pieces. Give the pieces' summaries, and the entries in each row."""
+        client, read = self._client, Call(_read, declare(levels))
+        # The work comes before the wait: an adaptive cluster starts workers only when it has some.
+        pieces = client.compute([dask.delayed(_run)(part, read) for part in frame.to_delayed()])
+        _wait_for_a_worker(client)
+        summaries = client.gather([submit(client, None, _summary, piece) for piece in pieces])
+        kept = [k for k, summary in enumerate(summaries) if len(summary.axes[0])]
+        if not kept:
+            raise ValueError("there is too little data to fit: no cell is observed")
+        pieces, summaries = [pieces[k] for k in kept], [summaries[k] for k in kept]
+        row_axis, row_codes, given = _merge(summaries, 0)
+        col_axis, col_codes, _ = _merge(summaries, 1)
+        self._axes = row_axis, col_axis
+        self._pieces = [
+            submit(client, None, _run, piece, Call(_recode, *codes))
+            for piece, *codes in zip(pieces, row_codes, col_codes, strict=True)
+        ]
+        return summaries, given
+
+    def attach_features(self, row_features: Any, col_features: Any) -> None:
+        """Put side information on the outline. The labels that only it knows join the axes."""
+        described = self.outline.with_features(row_features=row_features, col_features=col_features)
+        self.outline = outline = described.with_feature_labels()
+        if outline.shape == described.shape:
+            return
+        self._axes, self._scales = (outline.row_axis, outline.col_axis), outline.scales
+        self.row_counts = np.pad(self.row_counts, (0, outline.shape[0] - described.shape[0]))
+        self.col_counts = np.pad(self.col_counts, (0, outline.shape[1] - described.shape[1]))
+        self._row_cuts = balanced_cuts(self.row_counts, self._n_shards)
+        self._by_row = self._shuffle(0, self._row_cuts)
+
+    def _shuffle(self, side: int, cuts: Offsets) -> ClusterShards:
         client = self._client
         spans = [slice(int(start), int(stop)) for start, stop in pairwise(cuts)]
-        workers = list(islice(cycle(self._workers), len(spans)))
+        places = spread([None] * len(spans), list(client.nthreads()))
+        shared = share(client, (self._axes, self._scales, self._duplicates))
         futures = []
-        for worker, span in zip(workers, spans, strict=True):
-            portions = [
-                submit(client, None, _run, piece, Call(_portion, codes, side, span))
-                for piece, codes in zip(self._pieces, self._codes, strict=True)
-            ]
-            gather = Call(_gather, self._axes, self._scales, self._duplicates, span)
-            futures.append(submit(client, worker, _run, portions, gather))
-        return ClusterShards(client, workers, futures, spans)
+        for worker, span in zip(places, spans, strict=True):
+            portion = Call(_portion, side, span)
+            portions = [submit(client, None, _run, piece, portion) for piece in self._pieces]
+            futures.append(submit(client, worker, _run, portions, Call(_gather, span), shared))
+        return ClusterShards(client, places, futures, spans)
 
     @cached_property
     def units(self) -> Units:
@@ -174,12 +228,12 @@ class ClusterEntries:
         return Units.from_moments(self._scales, self.col_counts, moments)
 
     def split(self, axis: Axis, cuts: Offsets | None = None) -> ClusterShards:
-        side, n_workers = int(axis == "column"), len(self._workers)
+        side = int(axis == "column")
         if cuts is not None:
-            n_shards = min(1 << (n_workers - 1).bit_length(), len(cuts) - 1)
-            cuts = cuts[:: (len(cuts) - 1) // n_shards]
+            n_strips = len(cuts) - 1
+            cuts = cuts[:: n_strips // min(_power_of_two_from(self._n_shards), n_strips)]
         elif side:
-            cuts = balanced_cuts(self.col_counts, n_workers)
+            cuts = balanced_cuts(self.col_counts, self._n_shards)
         if cuts is None or (not side and np.array_equal(cuts, self._row_cuts)):
             return replace(self._by_row)
         return self._shuffle(side, cuts)

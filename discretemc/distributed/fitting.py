@@ -7,10 +7,12 @@ import dask
 import dask.dataframe
 from distributed import Client, get_client
 
+from discretemc._utils.params import check_integer
+from discretemc.core.protocol import offers
 from discretemc.data.repeats import Duplicates
 from discretemc.data.values import Levels
 from discretemc.distributed.entries import ClusterEntries
-from discretemc.registry import resolve
+from discretemc.registry import describe, resolve
 
 
 def fit(
@@ -22,6 +24,9 @@ def fit(
     value: Any = "value",
     levels: Levels = None,
     duplicates: Duplicates = "error",
+    row_features: Any = None,
+    col_features: Any = None,
+    n_shards: int | None = None,
     client: Client | None = None,
 ) -> Any:
     """Fit on the workers of a Dask cluster, and return an ordinary fitted model.
@@ -29,12 +34,17 @@ def fit(
     Parameters
     ----------
     method : str or completer
-        ``"odmc"``, ``"ordinal"``, ``"rlmc"`` or an instance, which is copied and not changed.
+        One that offers ``"cluster"``, such as ``"ordinal"``. An instance is copied, not changed.
         Its ``n_jobs`` is for this process; each worker uses its own number of threads.
     data : Dask DataFrame or path
         One entry a line. A path is a Parquet file or folder that every worker can read.
     row, col, value, levels, duplicates
         As for ``Observations.from_frame``.
+    row_features, col_features : pandas DataFrame, optional
+        Side information, indexed by label, as for ``fit`` on one machine.
+    n_shards : int, optional
+        The pieces that the entries are split into, and so the most workers that can be busy.
+        By default a power of two, from 4 to 256, that gives each at most four million entries.
     client : distributed.Client, optional
         By default the current one.
 
@@ -44,11 +54,14 @@ def fit(
         Its ``observations_`` has the labels and the scale, but none of the entries.
     """
     model = resolve(method)
-    if not hasattr(model, "fit_entries"):
+    if not offers(model, "cluster"):
+        able = [method.name for method in describe() if "cluster" in method.capabilities]
         raise TypeError(
             f"{type(model).__name__} cannot be fitted on a cluster, since it has no fit_entries; "
-            "odmc, ordinal and rlmc can"
+            f"these can: {', '.join(able)}"
         )
+    if n_shards is not None:
+        n_shards = check_integer("n_shards", n_shards)
     if isinstance(data, str | os.PathLike):
         data = dask.dataframe.read_parquet(data)
     if not isinstance(data, dask.dataframe.DataFrame):
@@ -57,12 +70,11 @@ def fit(
         if name not in data.columns:
             raise ValueError(f"there is no column {name!r}, only {data.columns.tolist()}")
     client = client or get_client()
-    client.wait_for_workers(1, timeout=60)
-    workers = sorted(client.nthreads())
 
     # Factors go to the workers inside tasks, on purpose: scattered data dies with its worker.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-        entries = ClusterEntries(client, workers, data[[row, col, value]], levels, duplicates)
+        entries = ClusterEntries(client, data[[row, col, value]], levels, duplicates, n_shards)
+        entries.attach_features(row_features, col_features)
         with model.drafting(entries.outline) as draft:
             draft.fit_entries(entries)
     return model

@@ -1,11 +1,13 @@
 """Shards as Dask futures. The scheduler rebuilds a lost one from the tasks that made it."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from distributed import Client, Future, get_worker
+from distributed.protocol import pickle
 
 from discretemc._utils.runtime import WORKER_THREADS, single_threaded_blas
 
@@ -21,18 +23,36 @@ class Held:
 
 
 class Call:
-    """A function and its later arguments, opaque so that Dask neither searches nor hashes them."""
+    """A function and its later arguments, opaque so that Dask neither searches nor hashes them.
 
-    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self.function, self.arguments = function, arguments
+    ``n_together`` calls run on the same worker at once, and share its threads.
+    """
 
-    def __call__(self, *first: Any) -> Any:
-        before = WORKER_THREADS.set(get_worker().state.nthreads)
+    def __init__(self, function: Callable[..., Any], *arguments: Any, n_together: int = 1) -> None:
+        self.function, self.arguments, self.n_together = function, arguments, n_together
+
+    def __call__(self, first: Any, shared: bytes | None = None) -> Any:
+        last = pickle.loads(shared) if shared else ()
+        before = WORKER_THREADS.set(max(1, get_worker().state.nthreads // self.n_together))
         try:
             with single_threaded_blas():
-                return self.function(*first, *self.arguments)
+                return self.function(first, *self.arguments, *last)
         finally:
             WORKER_THREADS.reset(before)
+
+
+class _Parcel:
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+
+def _unwrap(parcel: _Parcel) -> bytes:
+    return parcel.content
+
+
+def share(client: Client, arguments: tuple[Any, ...]) -> Future | None:
+    """Send arguments once, however many calls need them. Each call unpickles a copy of its own."""
+    return submit(client, None, _unwrap, _Parcel(pickle.dumps(arguments))) if arguments else None
 
 
 def submit(client: Client, worker: str | None, task: Callable[..., Any], *inputs: Any) -> Future:
@@ -41,17 +61,36 @@ def submit(client: Client, worker: str | None, task: Callable[..., Any], *inputs
     return client.submit(task, *inputs, pure=False, **place)
 
 
-def _map(held: Held, call: Call) -> Any:
-    return call(held.value)
+def spread(places: Sequence[str | None], workers: Sequence[str]) -> list[str | None]:
+    """A worker for each shard: as even a load as can be, with the fewest moves from ``places``."""
+    if not workers:
+        return [None] * len(places)
+    owned: dict[str, list[int]] = {worker: [] for worker in sorted(workers)}
+    for shard, place in enumerate(places):
+        if place in owned:
+            owned[place].append(shard)
+    for shard, place in enumerate(places):
+        if place not in owned:
+            min(owned.values(), key=len).append(shard)
+    while (
+        len(most := max(owned.values(), key=len)) > len(least := min(owned.values(), key=len)) + 1
+    ):
+        least.append(most.pop())
+    worker_of = {shard: worker for worker, shards in owned.items() for shard in shards}
+    return [worker_of[shard] for shard in range(len(places))]
 
 
-def _prepare(held: Held, call: Call) -> Held:
-    return Held(call(held.value), held.n_bytes)
+def _map(held: Held, call: Call, shared: bytes | None) -> Any:
+    return call(held.value, shared)
 
 
-def _advance(held: Held, call: Call) -> Held:
+def _prepare(held: Held, call: Call, shared: bytes | None) -> Held:
+    return Held(call(held.value, shared), held.n_bytes)
+
+
+def _advance(held: Held, call: Call, shared: bytes | None) -> Held:
     value = copy.copy(held.value)
-    return Held(value, held.n_bytes, call(value))
+    return Held(value, held.n_bytes, call(value, shared))
 
 
 def _result(held: Held) -> Any:
@@ -60,29 +99,35 @@ def _result(held: Held) -> Any:
 
 @dataclass(eq=False)
 class ClusterShards:
+    """``Shards`` on a cluster. Each step spreads them over the workers that are there by then."""
+
     client: Client
-    workers: Sequence[str]
+    places: Sequence[str | None]
     futures: list[Future]
     spans: Sequence[slice]
 
     def _submit(
         self,
-        task: Callable[[Held, Call], Any],
+        task: Callable[[Held, Call, bytes | None], Any],
         step: Callable[..., Any],
         shared: tuple[Any, ...],
         each: Sequence[Any] | None,
     ) -> list[Future]:
+        parcel = share(self.client, shared)
+        self.places = spread(self.places, list(self.client.nthreads()))
+        load = Counter(self.places)
         own = [()] * len(self.futures) if each is None else [(item,) for item in each]
-        return [
-            submit(self.client, worker, task, future, Call(step, *arguments, *shared))
-            for worker, future, arguments in zip(self.workers, self.futures, own, strict=True)
-        ]
+        futures = []
+        for worker, held, arguments in zip(self.places, self.futures, own, strict=True):
+            call = Call(step, *arguments, n_together=load[worker])
+            futures.append(submit(self.client, worker, task, held, call, parcel))
+        return futures
 
     def prepare(
         self, build: Callable[..., Any], *shared: Any, each: Sequence[Any] | None = None
     ) -> "ClusterShards":
         futures = self._submit(_prepare, build, shared, each)
-        return ClusterShards(self.client, self.workers, futures, self.spans)
+        return ClusterShards(self.client, self.places, futures, self.spans)
 
     def map(
         self, step: Callable[..., Any], *shared: Any, each: Sequence[Any] | None = None
@@ -93,5 +138,5 @@ class ClusterShards:
         self, step: Callable[..., Any], *shared: Any, each: Sequence[Any] | None = None
     ) -> list[Any]:
         self.futures = self._submit(_advance, step, shared, each)
-        placed = zip(self.workers, self.futures, strict=True)
+        placed = zip(self.places, self.futures, strict=True)
         return self.client.gather([submit(self.client, w, _result, held) for w, held in placed])

@@ -15,7 +15,7 @@ from discretemc._kernels import runnable_builds
 
 ROOT = Path(__file__).parents[2]
 # These spend their time in other programs, and reach no kernel that the rest do not.
-SKIPPED = ["benchmarks", "distributed", "docs", "papers", "plugin_guide"]
+SKIPPED = ["benchmarks", "docs", "papers", "plugin_guide"]
 
 
 def runtime_library(name):
@@ -35,7 +35,9 @@ def check(kind, folder):
     # A failed bounds check in a function that cannot raise is reported as unraisable.
     pytest = [sys.executable, "-m", "pytest", "-q", "-n", "auto", *sys.argv[1:]]
     pytest += ["-W", "error::pytest.PytestUnraisableExceptionWarning"]
-    pytest += [f"--ignore=tests/test_{name}.py" for name in SKIPPED]
+    pytest += [f"--ignore=tests/test_{name}.py" for name in SKIPPED] + [
+        "--ignore=tests/distributed"
+    ]
     for build in runnable_builds():
         print(f"{kind} checks, {build} kernels", flush=True)
         yield subprocess.run(pytest, cwd=folder, env=env | {"DISCRETEMC_KERNELS": build}).returncode
