@@ -8,7 +8,7 @@ KERNELS := $(wildcard $(addprefix discretemc/_kernels/*.,pyx pxd pxi h))
 PLUGINS := $(dir $(wildcard plugins/*/pyproject.toml))
 PYTEST := $(PY) -m pytest -q -n auto --dist loadgroup
 
-.PHONY: demo test test-baseline test-install test-memory lint docs install install-dev clean
+.PHONY: demo test test-baseline test-install test-memory test-oldest lint docs install install-dev clean
 
 demo: $(VENV)/.library
 	@$(BIN)/discretemc demo
@@ -25,6 +25,10 @@ test-install: install-dev
 
 test-memory: install-dev
 	$(PY) tests/packaging/check_memory.py
+
+# The tests, built and run on the oldest version of everything that pyproject.toml allows.
+test-oldest: install-dev
+	$(PY) tests/packaging/check_oldest.py $(TESTS)
 
 lint: install-dev
 	$(BIN)/ruff check .
