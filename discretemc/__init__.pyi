@@ -42,6 +42,7 @@ from .registry import create as create
 from .registry import describe as describe
 from .registry import register as register
 from .registry import unregister as unregister
+from .tables import Schema as Schema
 from .thresholds import GridThresholds as GridThresholds
 from .thresholds import OptimalThresholds as OptimalThresholds
 from .thresholds import RoundThresholds as RoundThresholds

@@ -22,9 +22,8 @@ from discretemc.data.labels import UNKNOWN, Labels
 from discretemc.data.reading import RawEntries, read_long, read_sparse
 from discretemc.data.repeats import POLICIES, Duplicates, resolve_repeats
 from discretemc.data.scales import Scale, Scales
-from discretemc.data.tables import TableLevels, as_frame, name_cell, read_table
 from discretemc.data.validation import check_same_words, hold_to_scales
-from discretemc.data.values import Levels, declare, read_entries
+from discretemc.data.values import Levels, TableLevels, declare, name_cell, read_entries
 
 MOST_ENTRIES = 2**31 - 1
 
@@ -173,30 +172,32 @@ class Observations:
         table: Any,
         *,
         levels: TableLevels = None,
+        missing: Any = None,
+        ignore: Any = None,
+        bounds: Any = None,
         duplicates: Duplicates = "error",
         row_features: Any = None,
         col_features: Any = None,
     ) -> "Observations":
         """From a wide DataFrame, a two-dimensional array or a SciPy sparse matrix.
 
-        Each column of a DataFrame or array may have a scale of its own, and ``levels`` may be a
-        dict from column to levels. The stored entries of a sparse matrix share one scale.
+        ``Schema`` reads a DataFrame or array, with the options of ``Schema.infer``: each column
+        may have a scale of its own, and ids and text are left out. The stored entries of a
+        sparse matrix share one scale.
         """
-        if sparse.issparse(table):
-            if isinstance(levels, Mapping):
-                raise TypeError(
-                    "the entries of a sparse matrix share one scale: give a list of levels"
-                )
+        from discretemc.tables.schema import observe_table  # which builds on this class
+
+        if not sparse.issparse(table):
+            observations = observe_table(
+                table, levels=levels, missing=missing, ignore=ignore, bounds=bounds
+            )
+        elif isinstance(levels, Mapping):
+            raise TypeError("the entries of a sparse matrix share one scale: give a list of levels")
+        elif any(option is not None for option in (missing, ignore, bounds)):
+            raise TypeError("missing, ignore and bounds are for a DataFrame or a dense array")
+        else:
             observations = cls._assemble()
             observations._read_entries(read_sparse(table), levels, duplicates)
-        else:
-            frame = as_frame(table)
-            observations = cls._assemble(
-                row_axis=Labels.of_table(frame.index, "row"),
-                col_axis=Labels.of_table(frame.columns, "column"),
-            )
-            cells, scales = read_table(frame, levels)
-            observations._set_entries(*indexing.seen_cells(cells), scales)
         return observations.with_features(row_features=row_features, col_features=col_features)
 
     def with_features(

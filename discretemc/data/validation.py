@@ -7,10 +7,9 @@ import numpy as np
 from discretemc._utils.arrays import Codes, Floats
 from discretemc.data.labels import Labels, plain
 from discretemc.data.scales import Scale, Scales
-from discretemc.data.values import outside_levels
+from discretemc.data.values import is_off_level, outside_levels
 
 _CHUNK = 2**20
-_FLOAT32_ROUNDING = 2e-7
 
 
 def _illegal(value: float, place: str, scale: Scale) -> ValueError:
@@ -43,9 +42,7 @@ def hold_to_scales(
     for start in range(0, len(values), _CHUNK):
         chunk = slice(start, start + _CHUNK)
         part, nearest = values[chunk], _nearest_allowed(values[chunk], cols[chunk], scales)
-        # 3 * 0.2 and float32(0.6) are both the level 0.6, but a whole number is exact.
-        slack = _FLOAT32_ROUNDING * np.abs(nearest) * (part != np.rint(part))
-        is_illegal = np.abs(part - nearest) > slack
+        is_illegal = is_off_level(part, nearest)
         if is_illegal.any():
             entry = start + is_illegal.argmax()
             scale = scales[scales.of_column[cols[entry]]]
