@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import discretemc as dmc
 from discretemc import registry
-from discretemc.cli import answers, main
+from discretemc.cli import main
 
 WIDE = "id,a,b\n007,1,2\n008,,3\n009,4,NA\n"
 LONG = "user,item,rating\nann,x,1\nann,y,4\nbob,x,2\ncy,y,4\n"
@@ -89,6 +89,7 @@ def process(*words, **options):
         "Spring survey,,\n,,\n" + WIDE,
         "# Exported: May 4, 2020\n# Source: us\n" + WIDE,
         "sep=,\n" + WIDE,
+        "% made by hand\n% 3 2\n" + WIDE.replace(",,", ",?,").replace(",", " "),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(fill, content):
@@ -112,9 +113,9 @@ def test_a_table_reads_the_same_however_it_was_saved(fill, content):
         ("a,b\n1,2\nRefused,3\n", ("--missing", "refused"), "a,b\n1,2\n1,3\n"),
         ("a,b\n-1,0\n,1\n", ("--levels", "-1,0,1"), "a,b\n-1,0\n-1,1\n"),
         (
-            "a,b\nHigh,low \n,LOW\nlow,\n",
+            "a,b\nHigh,LOW \n,LOW\nlow,\n",
             ("--levels", "low,high"),
-            "a,b\nHigh,low \nHigh,LOW\nlow,low\n",
+            "a,b\nHigh,LOW \nHigh,LOW\nlow,LOW\n",
         ),
         ("a,b\nnone,1\n,2\n", ("--levels", "A=none,some"), "a,b\nnone,1\nnone,2\n"),
         ("a,b\nYes,TRUE\nno,\n,FALSE\n", (), "a,b\nYes,TRUE\nno,TRUE\nYes,FALSE\n"),
@@ -135,6 +136,16 @@ def test_a_table_reads_the_same_however_it_was_saved(fill, content):
         ("n,a\n5,1\n,2\nx,\n", ("--id", "N"), "n,a\n5,1\n,2\nx,2\n"),
         ('t,a\n"x, ""y""\nz",1\n w ,\n', (), 't,a\n"x, ""y""\nz",1\n w ,1\n'),
         ("t,a\nZo\xeb,1\nb,\n".encode("cp1252"), ("--encoding", "cp1252"), "t,a\nZo\xeb,1\nb,1\n"),
+        ("# of pets,b\n1,\n,2\n", (), "# of pets,b\n1,2\n1,2\n"),
+        ("a,b\nkg,cm\n1,\n,2\n", ("--header-rows", "2"), "a,b\nkg,cm\n1,2\n1,2\n"),
+        ("a;b\n1,5;2.5\n3,25;\n;1.5\n", (), "a;b\n1,5;2.5\n3,25;2.5\n3,25;1.5\n"),
+        ("a;b\n<0,5;1\n2,5;1\n;1\n", (), "a;b\n<0,5;1\n2,5;1\n2,5;1\n"),
+        ('"x=1, y",b\n1,9\n9,2\n', ("--missing", "x=1, y=9"), '"x=1, y",b\n1,9\n1,2\n'),
+        ('"x, y",b,c\n1,2,\n,,3\n', ("--ignore", "x, y,C"), '"x, y",b,c\n1,2,\n,2,3\n'),
+        ("a,b\n1,N/A\n,\n2,3\n", ("--keep", "n/a"), "a,b\n1,N/A\n2,3\n2,3\n"),
+        ("a,b\n0,\n1,\n1,3\n", ("--where", "b", "a=1.0"), "a,b\n0,\n1,3\n1,3\n"),
+        (LONG + "bob,y,N/A\ncy,x,\n", ("--keep", "N/A"), LONG + "bob,y,N/A\ncy,x,2\n"),
+        (LONG + "bob,y,9\n", ("--missing", "rating=9"), LONG + "bob,y,4\n"),
         (LONG + "Bob,Y,\n", ("--case", "ignore"), LONG + "Bob,Y,4\n"),
         (LONG + "bob,X,\n", ("--case", "keep"), LONG + "bob,X,2\n"),
         (LONG, (), LONG + "bob,y,4\ncy,x,2\n"),
@@ -186,9 +197,16 @@ def test_exactly_the_gaps_change(fill, content, options, expected):
         ("n,a\nx,1\ny,\nTotal,1\n", (), "line 4, column 'n': 'Total' looks like a summary"),
         ("a,b\nlo,hi\nhi,\n", (), "give their order"),
         ("a,b\nlo,hi\nhi,hj\n", ("--levels", "lo,hi"), "line 3, column 'b': 'hj' is not among"),
-        (WIDE, ("--levels", "1,2,3"), "line 4, column 'a': '4' is not among the levels 1, 2, 3"),
-        (WIDE, ("--levels", "lo,hi"), "no column of in.csv has the levels lo, hi"),
+        (WIDE, ("--levels", "1,2,3"), "line 4, column 'a': '4' is not among the levels [1"),
+        (WIDE, ("--levels", "lo,hi"), "no column holds any of the levels ['lo', 'hi']"),
         (WIDE, ("--id", "z"), "no column 'z', only 'id', 'a', 'b'"),
+        (WIDE, ("--missing", "z=9"), "no column 'z'"),
+        (WIDE, ("--bounds", "a=1"), "--bounds takes"),
+        (WIDE, ("--bounds", "a=0,3"), "line 4, column 'a': '4'"),
+        (WIDE, ("--where", "a", "b=7"), "'b=7' matches no row"),
+        (WIDE, ("--keep", "none"), "'none' matches no cell"),
+        (WIDE, ("--loss", "huge"), "zero_one"),
+        (WIDE, ("-o", "out.ods"), "not supported"),
         (WIDE, ("-m", "ordnal"), "Did you mean 'ordinal'"),
         (WIDE, ("--set", "rnak=2"), "no parameter 'rnak'"),
         (WIDE, ("--encoding", "klingon"), "unknown encoding"),
@@ -259,7 +277,7 @@ def test_an_absurd_answer_is_refused_before_the_fit(fill):
 
 
 def test_added_lines_cover_every_gap_once(fill, monkeypatch):
-    monkeypatch.setattr(answers, "_CELLS_AT_ONCE", 7)
+    monkeypatch.setattr("discretemc.cli.layouts.long._CELLS_AT_ONCE", 7)
     entries = dmc.datasets.make_ratings(12, 9, density=0.6, random_state=0).train.to_frame()
     out = pd.read_csv(io.StringIO(fill(entries.to_csv(header=False, index=False)).out), header=None)
     assert len(out) == len(out[[0, 1]].drop_duplicates()) == 12 * 9
@@ -279,8 +297,7 @@ def test_added_lines_cover_every_gap_once(fill, monkeypatch):
     ],
 )
 @pytest.mark.parametrize("gap", ["", "NA", " n/A"])
-def test_a_tall_file_keeps_every_observed_cell(fill, change, gap, monkeypatch):
-    monkeypatch.setattr("discretemc.cli.source._PART_BYTES", 50_000)
+def test_a_tall_file_keeps_every_observed_cell(fill, change, gap):
     rng, size = np.random.default_rng(0), 7000
     table = pd.DataFrame(
         {

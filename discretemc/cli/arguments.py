@@ -1,23 +1,18 @@
-"""The commands and their options."""
+"""The options that several commands share."""
 
 import argparse
-import json
-from collections.abc import Sequence
-from typing import Any, NoReturn
-
-from discretemc import __version__
+import sys
+from typing import Any
 
 DEFAULT_METHOD = "ordinal"
-COMPARED_METHODS = ["ordinal", "odmc", "softimpute", "doublemean"]
+# argparse would take a value such as -2,-1,0 for an option.
+WITH_SIGNED_VALUES = ("--levels", "--missing", "--bounds", "--keep")
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"discretemc: error: {message} (see {self.prog} --help)\n")
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
+def count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"give a whole number from 0 up, not {text!r}")
+    return int(text)
 
 
 def _separator(text: str) -> str:
@@ -27,56 +22,26 @@ def _separator(text: str) -> str:
     return separator
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"give a whole number from 0 up, not {text!r}")
-    return int(text)
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    about = "CSV (perhaps .gz), .xlsx, .parquet, .sav or .dta; - is standard input"
+    parser.add_argument("file", metavar="FILE", help=about)
 
+    group = parser.add_argument_group("what the columns are (each may be given several times)")
 
-def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"write NAME=VALUE, such as rank=8, not {text!r}")
-    try:
-        return name, json.loads(value.lower().replace("none", "null"))
-    except ValueError:
-        return name, value
+    def repeated(*names: str, metavar: str, about: str) -> None:
+        group.add_argument(*names, action="append", default=[], metavar=metavar, help=about)
 
+    about = "the legal values, lowest first, such as never,sometimes,often; or 'continuous'"
+    repeated("--levels", metavar="[COLUMN=]A,B,...", about=about)
+    about = "codes that mark a gap, such as -99; blanks and NA always do"
+    repeated("--missing", metavar="[COLUMN=]CODE,...", about=about)
+    about = "the range of the fills, such as share=0,100; either end may be blank"
+    repeated("--bounds", metavar="[COLUMN=]LOW,HIGH", about=about)
+    repeated("--ignore", "--id", metavar="COLUMN,...", about="columns to neither use nor fill")
 
-def _add_reading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a CSV file, perhaps .gz; - is standard input")
-    add = parser.add_argument_group(
-        "reading the file (ordinary files need none of these)"
-    ).add_argument
-    add(
-        "--levels",
-        action="append",
-        default=[],
-        metavar="[COLUMN=]A,B,...",
-        help="the legal values, lowest first, such as never,sometimes,often; or 'continuous'",
-    )
-    add(
-        "--missing",
-        action="extend",
-        type=_names,
-        default=[],
-        metavar="CODE",
-        help="a code that marks a gap, such as -99; blanks and NA always do",
-    )
-    add(
-        "--id",
-        action="extend",
-        type=_names,
-        default=[],
-        metavar="COLUMN",
-        help="a column of a wide table to leave as it is, by name or position",
-    )
-    add(
-        "--layout",
-        choices=["wide", "long"],
-        help="a table, or a row id, column id and value a line",
-    )
-    add("--columns", type=_names, metavar="ROW,COL,VALUE", help="those three, by name or position")
+    add = parser.add_argument_group("how the file is laid out (seldom needed)").add_argument
+    add("--layout", choices=["wide", "long"], help="a table, or two ids and a value on each line")
+    add("--columns", metavar="ROW,COL,VALUE", help="those three, by name or position")
     add(
         "--duplicates",
         choices=["first", "last", "mean", "sum"],
@@ -84,77 +49,20 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     )
     add("--case", choices=["keep", "ignore"], help="whether Ann and ANN are two ids or one")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the columns have names")
-    add("--skip", type=_count, metavar="N", help="the number of lines above the table")
+    add("--header-rows", type=count, metavar="N", help="the number of rows in the header")
+    add("--skip", type=count, metavar="N", help="the number of lines above the table")
     add("--separator", type=_separator, metavar="CHAR", help="such as ';', tab or space")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
     add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the first)")
 
 
-def _add_running(parser: argparse.ArgumentParser) -> None:
+def add_running(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--seed", type=_count, default=0, metavar="N", help="the random seed (default: 0)")
+    add("--seed", type=count, default=0, metavar="N", help="the random seed (default: 0)")
     add("--jobs", type=int, metavar="N", help="the number of threads (default: all cores)")
 
 
-def _add_completing(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("-o", "--output", metavar="OUT", help="the file to write (default: standard output)")
-    add("--overwrite", action="store_true", help="let OUT be an input file")
-    add("-m", "--method", default=DEFAULT_METHOD, help="see 'methods' (default: %(default)s)")
-    add(
-        "--set",
-        action="append",
-        type=_setting,
-        default=[],
-        metavar="NAME=VALUE",
-        help="a parameter of the method, such as rank=8",
-    )
-    add("--verbatim", action="store_true", help="put no ' before text that looks like a formula")
-    about = "Lines with a blank value are filled. If there are none, each gap gets a new line."
-    add = parser.add_argument_group("long files", about).add_mutually_exclusive_group().add_argument
-    add("--all", action="store_true", help="add a line for every gap in any case")
-    add("--cells", metavar="PAIRS", help="write only the row and column ids that this file lists")
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="discretemc",
-        description="Fill the gaps in tables of ratings, survey answers, ties and measurements.",
-    )
-    parser.add_argument("--version", action="version", version=f"discretemc {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-
-    _add_running(command("demo", "hide cells of a generated ratings table, fill and score them"))
-    command("methods", "list the installed methods and what each can do")
-    complete = command("complete", "fill the gaps in a file")
-    _add_completing(complete)
-    compare = command("compare", "score methods on held-out cells of a file")
-    add = compare.add_argument
-    add(
-        "-m",
-        "--methods",
-        action="extend",
-        type=_names,
-        metavar="A,B,...",
-        help=f"see 'methods' (default: {','.join(COMPARED_METHODS)})",
-    )
-    add("--folds", type=_count, default=5, metavar="K", help="of cross-validation (default: 5)")
-    add("--csv", action="store_true", help="print every score and its spread, as CSV")
-    for reader in (complete, compare):
-        _add_running(reader)
-        _add_reading(reader)
-    return parser
-
-
-def parse(argv: Sequence[str]) -> argparse.Namespace:
-    words: list[str] = []
-    for word in argv:
-        # argparse would take a value such as -2,-1,0 for an option.
-        if words and words[-1] in ("--levels", "--missing"):
-            words[-1] += f"={word}"
-        else:
-            words.append(word)
-    return _parser().parse_args(words or ["--help"])
+def settings(options: argparse.Namespace) -> dict[str, Any]:
+    """For any method. Progress bars would clutter a log, so only a terminal gets them."""
+    return {"random_state": options.seed, "n_jobs": options.jobs, "progress": sys.stderr.isatty()}

@@ -1,0 +1,74 @@
+"""``discretemc complete``."""
+
+import json
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
+
+from discretemc.cli.arguments import DEFAULT_METHOD, add_reading, add_running, settings
+from discretemc.cli.messages import counted, say
+
+SUMMARY = "fill the gaps in a file"
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"write NAME=VALUE, such as rank=8, not {text!r}")
+    try:
+        return name, json.loads(value.lower().replace("none", "null"))
+    except ValueError:
+        return name, value
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", metavar="OUT", help="the file to write (default: standard output)")
+    add("--overwrite", action="store_true", help="let OUT be an input file")
+    add("-m", "--method", default=DEFAULT_METHOD, help="see 'methods' (default: %(default)s)")
+    about = "a parameter of the method, such as rank=8"
+    add("--set", action="append", type=_setting, default=[], metavar="NAME=VALUE", help=about)
+    add("--loss", metavar="NAME", help="the error to keep small: squared, absolute or zero_one")
+    add("--verbatim", action="store_true", help="put no ' before text that looks like a formula")
+
+    add = parser.add_argument_group("gaps that must stay").add_argument
+    about = "leave the cells that hold this, such as N/A"
+    add("--keep", action="append", default=[], metavar="[COLUMN=]TEXT", help=about)
+    about = "fill the columns only in rows where another has that value: per_day smokes=1"
+    names = ("COLUMN,...", "OTHER=VALUE")
+    add("--where", action="append", default=[], nargs=2, metavar=names, help=about)
+
+    about = "Lines with a blank value are filled. If there are none, each gap gets a new line."
+    add = parser.add_argument_group("long files", about).add_mutually_exclusive_group().add_argument
+    add("--all", action="store_true", help="add a line for every gap in any case")
+    add("--cells", metavar="PAIRS", help="write only the row and column ids that this file lists")
+    add_running(parser)
+    add_reading(parser)
+
+
+def _method(options: Namespace) -> Any:
+    from discretemc import registry
+    from discretemc.core.wrapping import parameters_of
+
+    params = dict(options.set)
+    accepted = parameters_of(registry.class_of(options.method))
+    if unknown := sorted(params.keys() - accepted):
+        known = ", ".join(accepted)
+        raise ValueError(f"{options.method} has no parameter {unknown[0]!r}, only {known}")
+    if "completer" in params:
+        params["completer"] = registry.create(params["completer"])
+    return registry.resolve(registry.create(options.method, **params), **settings(options))
+
+
+def run(options: Namespace) -> None:
+    from discretemc.cli.formats import check_output, write_sheet
+    from discretemc.cli.layouts import read_file
+
+    inputs = [name for name in (options.file, options.cells) if name]
+    check_output(options.output, inputs, options.overwrite)
+    method = _method(options)
+    filled = read_file(options).fill(method)
+    write_sheet(filled.sheet, filled.blocks, options)
+    if filled.n_gaps:
+        say(f"Filled {counted(filled.n_gaps, 'gap')} {filled.where}, by {options.method}.")
+    else:
+        say("There was no gap to fill.")
