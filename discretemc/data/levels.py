@@ -36,14 +36,18 @@ def are_levels(distinct: Floats, n_entries: float) -> bool:
     return size <= MOST_FRACTIONAL_LEVELS and n_entries >= size * max(2, size / 2)
 
 
+def _seldom_repeat(distinct: Floats, counts: Floats) -> bool:
+    """Whether the next value is likely to be a new one. A few stars are still stars."""
+    return bool(counts.mean() < 1.5 and np.abs(distinct).max() > _MOST_STARS)
+
+
 def _is_closed(distinct: Floats, counts: Floats) -> bool:
-    """Whether whole numbers are ratings or codes, and not counts or measurements."""
-    reach = np.abs(distinct).max()
-    if reach <= _MOST_STARS:
-        return True
-    if counts.mean() < 1.5:  # with so few repeats, the next value is likely to be a new one
+    """Whether levels are ratings or codes, and not counts or measurements."""
+    if not is_whole(distinct).all():
+        return len(distinct) <= MOST_RATING_STEPS + 1
+    if _seldom_repeat(distinct, counts):
         return False
-    if reach <= MOST_POINTS or len(distinct) <= 2:
+    if np.abs(distinct).max() <= MOST_POINTS or len(distinct) <= 2:
         return True
     if counts[-1] < 3:  # counts thin out, where a scale ends
         return False
@@ -64,9 +68,10 @@ def scale_of(distinct: Floats, counts: Floats) -> Scale:
     if not len(distinct):
         return Scale()
     low = 0.0 if distinct[0] >= 0 else -np.inf
-    if not are_levels(distinct, counts.sum()):
+    is_real = not are_levels(distinct, counts.sum())
+    if is_real or (not is_whole(distinct).all() and _seldom_repeat(distinct, counts)):
         return Scale(bounds=(low, np.inf))
-    if not is_whole(distinct).all() or _is_closed(distinct, counts):
+    if _is_closed(distinct, counts):
         return Scale(distinct)
     low = float(distinct[0]) if _piles_up(counts[::-1]) else low
     high = float(distinct[-1]) if _piles_up(counts) else np.inf

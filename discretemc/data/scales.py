@@ -22,8 +22,9 @@ class Scale:
     """Increasing levels, or none for real values. Named levels are numbered 0, 1, 2...
 
     On a closed scale, such as stars, only the levels are legal. On an open one, such as ages, the
-    levels are the whole numbers seen, and any other is legal too. No legal value lies outside
-    ``bounds``, which give way to new entries unless they were declared.
+    levels are the values seen: if they are whole any other whole number is legal too, and if not
+    any number beyond them. No legal value lies outside ``bounds``, which give way to new entries
+    unless they were declared.
     """
 
     levels: Floats = field(default_factory=lambda: NO_LEVELS)
@@ -106,6 +107,11 @@ class Scales:
     @cached_property
     def _is_open(self) -> Bools:
         return np.zeros(len(self), bool) if self.is_open is None else self.is_open
+
+    @cached_property
+    def _takes_whole_numbers(self) -> Bools:
+        fractions_before = np.cumsum(np.append(0, self.levels != np.rint(self.levels)))
+        return self._is_open & (np.diff(fractions_before[self.offsets]) == 0)
 
     @cached_property
     def is_closed(self) -> Bools:
@@ -193,9 +199,15 @@ class Scales:
         snapped = self.nearest_levels(values, cols, boundaries)
         if self.is_closed.all():
             return snapped
-        cells = np.flatnonzero(self._is_open.take(self.of(cols)))
+        values, scale = np.asarray(values, float), self.of(cols)
+        cells = np.flatnonzero((self._is_open & ~self._takes_whole_numbers).take(scale))
         if len(cells):
-            estimates, own_cols = np.asarray(values, float)[cells], cols[cells]
+            first, last = self.offsets[scale[cells]], self.offsets[scale[cells] + 1] - 1
+            is_beyond = (values[cells] < self.levels[first]) | (values[cells] > self.levels[last])
+            snapped[cells[is_beyond]] = values[cells[is_beyond]]
+        cells = np.flatnonzero(self._takes_whole_numbers.take(scale))
+        if len(cells):
+            estimates, own_cols = values[cells], cols[cells]
             if boundaries is not None:
                 is_between = self._is_level(np.floor(estimates), own_cols)
                 is_between &= self._is_level(np.ceil(estimates), own_cols)
@@ -210,8 +222,8 @@ class Scales:
     def limits(self) -> tuple[Floats, Floats]:
         """The lowest and the highest legal value of each scale."""
         bounds = np.tile(UNBOUNDED, (len(self), 1)) if self.bounds is None else self.bounds
-        low = np.where(self._is_open, np.ceil(bounds[:, 0]), bounds[:, 0])
-        high = np.where(self._is_open, np.floor(bounds[:, 1]), bounds[:, 1])
+        low = np.where(self._takes_whole_numbers, np.ceil(bounds[:, 0]), bounds[:, 0])
+        high = np.where(self._takes_whole_numbers, np.floor(bounds[:, 1]), bounds[:, 1])
         low[self.is_closed] = self.levels[self.offsets[:-1][self.is_closed]]
         high[self.is_closed] = self.levels[self.offsets[1:][self.is_closed] - 1]
         return low, high

@@ -1,0 +1,160 @@
+"""The rising maps from latent values to the values seen."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from discretemc._kernels import indexing, predictive
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Offsets, Singles
+from discretemc._utils.records import record
+from discretemc.data.scales import Scales
+
+FAR = 1e6
+# A value counts as at most this many ramps beyond the end of a learned link, whose outer slopes
+# rest on a few values, or of a fixed one.
+_OVERRUN_IF_LEARNED, _OVERRUN_IF_FIXED = 1.5, 100.0
+_SLOPE_ERROR = 0.1  # past the values seen, a line is trusted to this share of the distance gone
+
+
+@record("ordinal.links")
+@dataclass(frozen=True, eq=False)
+class Links:
+    """Every link, end to end. A link is a run of segments, and each column uses one link.
+
+    Segment ``k`` covers the latent values from ``cuts[k]`` to ``cuts[k + 1]``. It is a step, on
+    which the value is one level, or a ramp, on which it rises evenly from ``lows[k]`` to
+    ``highs[k]``. A link's outer segments run on for ever, and its last slot only holds a cut.
+    Column code -1 is the last item of ``of_column``.
+
+    The last three arrays have a line for each link. One that ``is_fixed`` is straight or
+    logarithmic, and its cuts are not learned. ``ends`` are the lowest and highest value seen,
+    strays aside, and a value beyond the ``fences`` is a stray, which counts as the nearer end.
+    Without them every link is learned, and keeps the sign of its values.
+    """
+
+    of_column: Codes
+    offsets: Offsets
+    lows: Floats
+    highs: Floats
+    counts: Floats
+    cuts: Floats
+    is_fixed: Bools | None = None
+    ends: Floats | None = None
+    fences: Floats | None = None
+
+    @cached_property
+    def link_of_slot(self) -> Integers:
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    @cached_property
+    def is_ramp(self) -> Bools:
+        return self.highs > self.lows
+
+    @cached_property
+    def is_fixed_slot(self) -> Bools:
+        if self.is_fixed is None:
+            return np.zeros(len(self.cuts), bool)
+        return self.is_fixed[self.link_of_slot]
+
+    @cached_property
+    def outward(self) -> Floats:
+        """-1 or 1 for each cut that is the open end of an outer step, else 0."""
+        first, last = self.offsets[:-1], self.offsets[1:] - 1
+        outward = np.zeros(len(self.cuts))
+        outward[first[~self.is_ramp[first]]] = -1
+        outward[last[~self.is_ramp[last - 1]]] = 1
+        return outward
+
+    def with_columns_of(self, scales: Scales) -> "Links":
+        """These links, serving any columns added since. The first links are those of the scales."""
+        added = np.append(np.arange(len(self.of_column) - 1, len(scales.of_column)), -1)
+        return replace(self, of_column=np.append(self.of_column[:-1], scales.of(added)))
+
+    def bounds(self, cuts: Floats) -> Singles:
+        """Those cuts as the sampler takes them, with the outer steps left open."""
+        return (cuts + FAR * self.outward).astype(np.float32)
+
+    def _find(self, points: Floats, cols: Codes, upper_bounds: Floats) -> Codes:
+        upper_bounds[self.offsets[1:] - 2] = upper_bounds[self.offsets[1:] - 1] = np.inf
+        return indexing.locate(points, cols, self.of_column, self.offsets, upper_bounds)
+
+    def _fractions(self, values: Floats, segments: Codes) -> Floats:
+        widths = np.where(self.is_ramp, self.highs - self.lows, np.nan)
+        with np.errstate(over="ignore"):
+            return (values - self.lows[segments]) / widths[segments]
+
+    def encode(self, values: Floats, cols: Codes) -> tuple[Codes, Singles]:
+        """Each value's nearest segment, and how far along a ramp it is; NaN on a step.
+
+        With no ramps there are no fractions.
+        """
+        values = self._without_strays(values, cols)
+        segments = self._find(values, cols, self.highs / 2 + np.roll(self.lows, -1) / 2)
+        if not self.is_ramp.any():
+            return segments, np.empty(0, np.float32)
+        overrun = np.where(self.is_fixed_slot, _OVERRUN_IF_FIXED, _OVERRUN_IF_LEARNED)[segments]
+        fractions = self._fractions(values, segments).clip(-overrun, 1 + overrun)
+        return segments, fractions.astype(np.float32)
+
+    def _without_strays(self, values: Floats, cols: Codes) -> Floats:
+        if self.fences is None or self.ends is None or np.isinf(self.fences).all():
+            return values
+        link = self.of_column[cols]
+        values = np.where(values < self.fences[link, 0], self.ends[link, 0], values)
+        return np.where(values > self.fences[link, 1], self.ends[link, 1], values)
+
+    def widened(self, means: Floats, deviations: Floats, cols: Codes) -> Floats:
+        """Latent deviations that also allow for a relation bending where no value was seen."""
+        if self.ends is None or not self.is_ramp.any():
+            return deviations
+        own = replace(self, of_column=np.arange(len(self.ends), dtype=np.int32))
+        low, high = (own.highest_latent(end.copy(), own.of_column) for end in self.ends.T)
+        low[self.outward[self.offsets[:-1]] != 0] = -np.inf
+        high[self.outward[self.offsets[1:] - 1] != 0] = np.inf
+        link = self.of_column[cols]
+        return np.hypot(deviations, _SLOPE_ERROR * (means - means.clip(low[link], high[link])))
+
+    def highest_latent(self, values: Floats, cols: Codes) -> Floats:
+        """The highest latent value that gives no more than each value."""
+        segments = self._find(values, cols, np.roll(self.lows, -1))
+        is_first = segments == self.offsets[self.of_column[cols]]
+        is_last = segments == self.offsets[self.of_column[cols] + 1] - 2
+        on_step = np.where(values < self.lows[segments], -np.inf, np.inf)
+        fractions = np.where(self.is_ramp[segments], self._fractions(values, segments), on_step)
+        fractions = fractions.clip(np.where(is_first, -np.inf, 0), np.where(is_last, np.inf, 1))
+        return self.cuts[segments] + fractions * (self.cuts[segments + 1] - self.cuts[segments])
+
+    def _slopes(self, cuts: Floats) -> Floats:
+        return (self.highs - self.lows) / np.where(self.is_ramp, np.roll(cuts, -1) - cuts, 1)
+
+    def _keep_sign(self, values: Floats, cols: Codes) -> Floats:
+        """An outer ramp does not run below zero in a column that never does."""
+        if self.ends is not None:  # the scales' bounds see to it, and the user may lift them
+            return values
+        floors = np.where(self.lows[self.offsets[:-1]] >= 0, 0, -np.inf)
+        return np.maximum(values, floors[self.of_column][cols])
+
+    def decode(self, latent: Floats, cols: Codes, cuts: Floats | None = None) -> Floats:
+        """The value that each latent value gives, under these cuts or others."""
+        cuts = self.cuts if cuts is None else cuts
+        segments = self._find(latent, cols, np.roll(cuts, -1))
+        rise = self._slopes(cuts)[segments] * (latent - cuts[segments])
+        return self._keep_sign(self.lows[segments] + rise, cols)
+
+    def expect(self, means: Floats, deviations: Floats, cols: Codes, n_threads: int) -> Floats:
+        """The mean of the value when the latent value is normal."""
+        slopes = self._slopes(self.cuts)
+        values = predictive.expected_values(
+            means,
+            deviations,
+            self.of_column[cols],
+            self.offsets,
+            np.append(self.cuts, np.zeros(8)).astype(np.float32),
+            self.lows,
+            slopes,
+            self.lows - np.roll(self.highs, 1),
+            slopes - np.roll(slopes, 1),
+            n_threads,
+        )
+        return self._keep_sign(values, cols)
