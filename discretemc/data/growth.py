@@ -89,8 +89,8 @@ def grow_scales(
     cols: Codes,
     values: Floats,
     n_old: int,
-    n_rows: int = 0,
-    n_remote: int = 0,
+    n_rows: int,
+    n_remote: int,
 ) -> Scales:
     """Scales for old and new entries together; those from ``n_old`` on are new.
 

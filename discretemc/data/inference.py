@@ -172,12 +172,3 @@ def infer_scales(
 def infer_levels(values: Floats) -> Floats:
     """The levels of values that share one scale; none if they are real numbers."""
     return scale_from_counts([count_values(values)]).levels
-
-
-def distinct_values(values: Floats) -> Floats | None:
-    counts = count_values(values)
-    return None if isinstance(counts, float) else np.unique(counts.index.to_numpy(float) + 0.0)
-
-
-def levels_among(distinct: Floats | None, n_entries: int) -> Floats:
-    return distinct if distinct is not None and are_levels(distinct, n_entries) else Scale().levels

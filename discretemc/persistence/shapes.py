@@ -120,6 +120,9 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "cuts": "float64[slots]",
         "offsets": "int64[links + 1] offsets to slots",
         "of_column": "int32[cols + 1] < links",
+        "is_fixed?": "bool[links]",
+        "ends?": "float64[links, 2]",
+        "fences?": "float64[links, 2]",
     },
     "ordinal.posterior": {
         "rank": "rank",
