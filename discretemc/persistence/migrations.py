@@ -101,3 +101,21 @@ def _give_imputer_a_schema(attributes: Fields) -> Fields:
     attributes["schema_"] = Schema(tuple(columns), scales)
     attributes["indicator_features_"] = np.empty(0, np.intp)
     return attributes
+
+
+@record_step("ordinal.attributes")
+def _read_as_side_features(fields: Fields) -> Any:
+    from discretemc.data.features import SideFeatures
+
+    return SideFeatures(**fields)
+
+
+@model_step("BayesianOrdinal")
+def _put_features_on_observations(attributes: Fields) -> Fields:
+    if "posterior_" in attributes:
+        posterior = attributes["posterior_"]
+        attributes["observations_"] = attributes["observations_"].with_features(
+            row_features=posterior.rows.features.attributes,
+            col_features=posterior.cols.features.attributes,
+        )
+    return attributes

@@ -30,6 +30,17 @@ def _has_room_for_biases(posterior: Any) -> bool:
     return bool(posterior.rows.factors.shape[1] >= posterior.rank + 2)
 
 
+def _names_its_own_copies(restricted: Any) -> bool:
+    return bool(restricted.line_of.max() < len(restricted.margin.factors))
+
+
+def _columns_fit_labels(features: Any) -> bool:
+    return all(
+        column.shape == (len(features.labels),) and column.dtype in (np.float64, object)
+        for column in features.columns
+    )
+
+
 def _has_every_feature(features: Any) -> bool:
     return len(features.center) == len(features.groups)
 
@@ -92,16 +103,34 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "loadings": "float32[cols, rank]",
         "units.center": "[cols + 1]",
     },
-    "ordinal.attributes": {
+    "side_features": {
         "labels.index": "[labels]",
         "values": "float32[labels, attributes]",
         "groups": "int[attributes] < attributes",
+        "columns?": _columns_fit_labels,
+        "center?": "float64[attributes]",
     },
     "ordinal.features": {
         "basis": "float32[partners, patterns]",
         "spread": "float32[features]",
         "center": "float32[features]",
         "groups": _has_every_feature,
+        "newcomers?.mean": "[patterns + 1]",
+        "newcomers?.slopes": "[attributes, patterns + 1]",
+        "attributes?.groups": "[attributes]",
+    },
+    "ordinal.newcomers": {
+        "mean": "float64[pattern]",
+        "slopes": "float64[attributes, pattern]",
+        "covariance": "float64[pattern, pattern]",
+    },
+    "column_blocks": {"is_apart": "bool[blocks, blocks]", "of_column": "int32[cols + 1] < blocks"},
+    "ordinal.restricted_rows": {
+        "blocks.is_apart": "[blocks, blocks]",
+        "margin.factors": "[copies + 1, width]",
+        "shifts": "float32[blocks, width]",
+        "line_of": "int32[rows + 1, blocks]",
+        "margin": _names_its_own_copies,
     },
     "ordinal.prior": {"coefficients": "float64[features, width]", "root": "float64[free, free]"},
     "ordinal.margin": {
@@ -112,6 +141,8 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "counts": "int64[lines] >= 0",
         "prior.coefficients": "[features, width]",
         "features.center": "[features]",
+        "is_newcomer?": "bool[lines]",
+        "selection?": "float32[lines]",
     },
     "ordinal.links": {
         "lows": "float64[slots]",
@@ -136,6 +167,9 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "links.of_column": "[cols + 1]",
         "links.cuts": "[slots]",
         "cut_draws": "float64[draws, slots]",
+        "restricted?.blocks.of_column": "[cols + 1]",
+        "restricted?.line_of": "[rows + 1, blocks]",
+        "restricted?.margin.draws": "[copies + 1, draws, width]",
     },
     "odmc.side": {
         "vectors": "float32[lines + 1, rank]",

@@ -10,9 +10,9 @@ from discretemc._utils.arrays import Offsets
 from discretemc._utils.runtime import require_memory, with_progress
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.ordinal.chain import Chain, Prior, Sampler, Side
-from discretemc.completers.ordinal.features import Attributes, Features
+from discretemc.completers.ordinal.features import Features, attributes_of
 from discretemc.completers.ordinal.layout import Layout, width_for
-from discretemc.completers.ordinal.lines import group_entries
+from discretemc.completers.ordinal.lines import group_entries, sum_partners
 from discretemc.completers.ordinal.pattern import is_scattered, pattern_basis
 from discretemc.completers.ordinal.posterior import MOST_DRAWS, Margin, Posterior
 from discretemc.completers.ordinal.resizing import resize
@@ -74,9 +74,7 @@ def _count_draws(n_lines: int, rank: int) -> int:
     return int(np.clip(affordable // 8 * 8, 8, MOST_DRAWS))
 
 
-def _set_up(
-    entries: Entries, attributes: list[Attributes | None], seed: int, n_threads: int
-) -> tuple[Sampler, list[Features]]:
+def _set_up(entries: Entries, seed: int, n_threads: int) -> tuple[Sampler, list[Features]]:
     splits = [entries.split(axis) for axis in AXES]
     links = choose_links(entries, splits[1])
     shards = [
@@ -84,17 +82,18 @@ def _set_up(
     ]
     counts = entries.row_counts, entries.col_counts
     labels = entries.outline.row_labels, entries.outline.col_labels
+    attributes = entries.outline.row_features, entries.outline.col_features
     rng = np.random.default_rng([seed, 0])
     uses_pattern = all(is_scattered(shards[k], counts[k], counts[1 - k]) for k in (0, 1))
     sides, recipes = [], []
     for k, axis in enumerate(AXES):
-        basis = np.empty((len(counts[1 - k]), 0), np.float32)
+        basis = None
         if uses_pattern:
             basis = pattern_basis(
                 shards[k], shards[1 - k], counts[k], counts[1 - k], rng, n_threads
             )
         recipe, table = Features.fit(
-            basis, uses_pattern, attributes[k], shards[k], counts[k], labels[k], n_threads
+            basis, attributes[k], shards[k], counts[k], labels[k], len(counts[1 - k]), n_threads
         )
         gram = tall.cross(table, table, n_threads)
         sides.append(Side(axis, shards[k], counts[k], table, gram, recipe.groups))
@@ -121,17 +120,22 @@ def _margin(
         np.append(counts, 0),
         Prior(sums.coefficients / n_sweeps, root, shape, rate),
         recipe,
+        np.append(counts, 0) == 0,
     )
-    empty = np.flatnonzero(margin.counts == 0).astype(np.int32)
-    table = recipe.table(None, margin.counts[empty], None, 1)
-    table[:-1] = recipe.table(None, margin.counts[empty[:-1]], labels[empty[:-1]], 1)
-    margin.fill_from_prior(empty, table, layout, rng)
+    empty = np.flatnonzero(counts == 0)
+    margin.fill_from_prior(empty, attributes_of(recipe.attributes, labels[empty]), layout, rng)
+    margin.fill_from_prior(np.array([-1]), None, layout, rng)
     return margin
+
+
+def _with_selection(margin: Margin, side: Side, other: Margin, n_threads: int) -> Margin:
+    sums = sum_partners(side.shards, other.factors, n_threads)
+    selection = other.selection_of(margin.factors[:-1], sums, side.counts)
+    return replace(margin, selection=np.append(selection, 0).astype(np.float32))
 
 
 def fit_posterior(
     entries: Entries,
-    attributes: list[Attributes | None],
     plan: Plan,
     checkpoint: Checkpoint,
     n_threads: int,
@@ -141,7 +145,7 @@ def fit_posterior(
     n_lines = sum(outline.shape)
     n_copies = _count_draws(n_lines, plan.rank) + 8
     require_memory(4 * n_lines * width_for(plan.rank) * n_copies, f"a fit of rank {plan.rank}")
-    sampler, recipes = _set_up(entries, attributes, checkpoint.seed, n_threads)
+    sampler, recipes = _set_up(entries, checkpoint.seed, n_threads)
     chain: Chain
     first, chain, tally = checkpoint.state or (0, sampler.start(plan.rank), None)
     for sweep in with_progress(range(first, plan.n_sweeps), "ordinal", progress):
@@ -171,5 +175,8 @@ def fit_posterior(
             strict=True,
         )
     )
+    if recipes[0].uses_count:
+        rows = _with_selection(rows, sampler.rows, cols, n_threads)
+        cols = _with_selection(cols, sampler.cols, rows, n_threads)
     links = replace(sampler.links, cuts=tally.cuts / tally.n_sweeps)
     return Posterior(chain.rank, rows, cols, links, tally.cut_draws)

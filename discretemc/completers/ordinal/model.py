@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from os import PathLike
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,17 @@ from discretemc._utils.arrays import Codes, Floats, Singles
 from discretemc._utils.params import check_integer
 from discretemc._utils.runtime import RandomState, require_memory, seed_from, thread_count
 from discretemc.checkpoint import Checkpoint
-from discretemc.completers.ordinal.features import Attributes, with_labels_of
 from discretemc.completers.ordinal.fitting import Plan, fit_posterior
-from discretemc.completers.ordinal.folding import estimate_new_rows, fold_in, links_cover
+from discretemc.completers.ordinal.folding import (
+    blocks_have_changed,
+    estimate_new_rows,
+    fold_in,
+    keep_blocks_apart,
+    links_cover,
+)
 from discretemc.completers.ordinal.predictive import PredictiveCompleter
 from discretemc.core.shards import Entries, LocalEntries
-from discretemc.data.observations import Observations, as_observations
+from discretemc.data.observations import Observations
 
 
 class BayesianOrdinal(PredictiveCompleter):
@@ -49,6 +54,8 @@ class BayesianOrdinal(PredictiveCompleter):
         The levels that the columns of ``predict_proba`` stand for.
     """
 
+    uses_features = True
+
     def __init__(
         self,
         rank: int | None = None,
@@ -66,35 +73,10 @@ class BayesianOrdinal(PredictiveCompleter):
         self.progress = progress
         self.checkpoint = checkpoint
 
-    def fit(
-        self,
-        observations: Any,
-        y: None = None,
-        *,
-        row_features: Any = None,
-        col_features: Any = None,
-    ) -> Self:
-        """Learn from ``Observations`` or a wide table. If it fails, the model stays as it was.
-
-        Parameters
-        ----------
-        observations : Observations, DataFrame, array or sparse matrix
-        row_features, col_features : DataFrame, optional
-            Side information, indexed by label: numbers, dates or categories, with gaps or without.
-            A label that has no entries joins the model, and is predicted from its features.
-        """
-        attributes = [Attributes.read(row_features, "row"), Attributes.read(col_features, "column")]
-        observations = with_labels_of(as_observations(observations), attributes)
-        with self.drafting(observations) as draft:
-            draft.fit_entries(LocalEntries(observations), attributes)
-        return self
-
     def fit_codes(self, observations: Observations) -> None:
         self.fit_entries(LocalEntries(observations))
 
-    def fit_entries(
-        self, entries: Entries, attributes: list[Attributes | None] | None = None
-    ) -> None:
+    def fit_entries(self, entries: Entries) -> None:
         """Learn from entries that may lie in shards on other machines."""
         rank = None if self.rank is None else check_integer("rank", self.rank, 0)
         if rank is not None and rank > gibbs.MOST_WIDTH - 2:
@@ -102,16 +84,13 @@ class BayesianOrdinal(PredictiveCompleter):
             raise ValueError(f"rank must be at most {gibbs.MOST_WIDTH - 2}, not {rank:,}")
         n_sweeps = None if self.n_sweeps is None else check_integer("n_sweeps", self.n_sweeps)
         plan, n_threads = Plan.choose(entries, rank, n_sweeps), thread_count(self.n_jobs)
+        outline = entries.outline
+        sides = outline.row_features, outline.col_features
+        attributes = [side and (side.labels, side.values) for side in sides]
         with Checkpoint(self, entries, attributes) as checkpoint:
-            self.posterior_ = fit_posterior(
-                entries, attributes or [None, None], plan, checkpoint, n_threads, self.progress
-            )
-        self.rank_, self.n_sweeps_, self.seed_ = (
-            self.posterior_.rank,
-            plan.n_sweeps,
-            checkpoint.seed,
-        )
-        self.n_fitted_ = int(entries.row_counts.sum())
+            posterior = fit_posterior(entries, plan, checkpoint, n_threads, self.progress)
+        self.posterior_ = keep_blocks_apart(posterior, outline, checkpoint.seed, n_threads)
+        self.rank_, self.n_sweeps_, self.seed_ = posterior.rank, plan.n_sweeps, checkpoint.seed
 
     def estimate_codes(self, rows: Codes, cols: Codes) -> Floats:
         return self.posterior_.expect(rows, cols, thread_count(self.n_jobs))
@@ -121,28 +100,35 @@ class BayesianOrdinal(PredictiveCompleter):
         posterior = self.posterior_
         if len(posterior.links.offsets) > 2 or posterior.links.is_ramp.any():
             return None
-        return posterior.rows.factors, posterior.cols.factors[:-1], posterior.ceiling
+        if posterior.restricted is not None:
+            return None
+        return *posterior.score_factors(), posterior.ceiling
 
     def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
         n_threads = thread_count(self.n_jobs)
         return estimate_new_rows(self.posterior_, known, rows, cols, self.seed_, n_threads)
 
+    def needs_refit(self, previous: Observations, added: Observations) -> bool:
+        """Also if the entries bring a level or scale that no link covers, or change which columns
+        are connected."""
+        if previous.n_remote:
+            return False
+        return (
+            super().needs_refit(previous, added)
+            or not links_cover(self.posterior_, previous, added)
+            or blocks_have_changed(self.posterior_, self.observations_)
+        )
+
     def update_codes(self, previous: Observations, added: Observations) -> None:
-        """Fold the entries in; or fit afresh, if they bring a level or scale that no link covers,
-        or if the data have doubled since the last full fit."""
         posterior, merged = self.posterior_, self.observations_
-        is_covered = links_cover(posterior, previous, added)
         if previous.n_remote:
             n_remote = posterior.rows.counts[:-1] - previous.row_counts
-            if not is_covered or (added.row_counts[: len(n_remote)] * n_remote).any():
+            has_remote_rows = (added.row_counts[: len(n_remote)] * n_remote).any()
+            if has_remote_rows or not links_cover(posterior, previous, added):
                 raise ValueError(
                     "this model does not hold the entries that it was fitted on, so it can only "
                     "take in new rows, on the levels that it knows"
                 )
-        elif not is_covered or len(merged) > 2 * self.n_fitted_:
-            margins = posterior.rows, posterior.cols
-            self.fit_entries(LocalEntries(merged), [m.features.attributes for m in margins])
-            return
         self.posterior_ = fold_in(posterior, merged, added, self.seed_, thread_count(self.n_jobs))
 
     def sample(
