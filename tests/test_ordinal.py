@@ -100,7 +100,10 @@ def test_a_mixed_table_gets_legal_values_and_honest_intervals(survey):
         assert rmse(estimates[cells], truth[cells]) < truth[cells].std()
         if name != "height":
             found = np.concatenate([estimates[cells], low[cells], draws[:, cells].ravel()])
-            assert np.isin(found, model.observations_.levels_of(name)).all()
+            if name in ("age", "visits"):  # any whole number is legal, seen or not
+                assert np.array_equal(found, np.rint(found).clip(0))
+            else:
+                assert np.isin(found, model.observations_.levels_of(name)).all()
     is_covered = (low <= truth) & (truth <= high)
     assert is_covered[cols.isin(["height", "age"])].mean() == pytest.approx(0.8, abs=0.07)
 
@@ -141,7 +144,7 @@ def test_whole_numbers_are_treated_like_fractions():
         ordinal().fit(relabelled(planted.train, values=whole / unit)).predict_continuous(*cells)
         for unit in (1, 1024)
     )
-    assert as_whole == pytest.approx((1024 * as_fractions).clip(whole.min(), whole.max()))
+    assert as_whole == pytest.approx(1024 * as_fractions)
 
 
 def test_long_form_columns_may_differ_in_location_and_spread():
