@@ -50,7 +50,9 @@ def _centered_by_column(entries: Entries, units: Units) -> Units:
     they would be far too coarse for what varies within them.
     """
     scales, counts = entries.outline.scales, entries.col_counts
-    if len(scales) > 1 or len(scales.levels) or counts[counts > 0].min() < _ENTRIES_FOR_OWN_CENTER:
+    if len(scales) > 1 or len(scales.levels):
+        return units
+    if counts[counts > 0].min() < _ENTRIES_FOR_OWN_CENTER:
         return units
     mean, deviation = column_moments(entries, units.cofactors)
     within = np.average((deviation / units.spread[:-1]) ** 2, weights=counts)

@@ -70,12 +70,16 @@ class Intervals:
         return np.full(len(self.gap), 0.5)
 
     def targets(self, values: Floats, cols: Codes) -> Words:
-        """Each entry's slot or, in a real-valued column, the bits of its score."""
+        """Each entry's slot or, if it is a measurement, the bits of its score.
+
+        Whole numbers on an open scale are measurements: the next one seen may be far away.
+        """
         slots = self.scales.slots(values, cols)
-        if not self.scales.sizes.all():
+        if not self.scales.is_closed.all():
             scores = _compress(self.units.standardize(values, cols)).astype(np.float32)
             scores[np.abs(scores) < _SMALLEST_TARGET] = _SMALLEST_TARGET
-            slots = np.where(slots < 0, scores.view(np.int32), slots)
+            is_level = self.scales.is_closed.take(self.scales.of(cols))
+            slots = np.where(is_level, slots, scores.view(np.int32))
         return slots.view(np.uint32)
 
     def table(self, fractions: Floats, margin: float) -> Singles:
