@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import discretemc as dmc
+from benchmarks.designs import DESIGNS
 from discretemc.completers.odmc import training
 from discretemc.datasets import make_low_rank, make_ratings, make_survey
 
@@ -101,6 +102,26 @@ def test_real_values_and_mixed_tables():
         gaps = table.index[table[col].isna()]
         estimates = model.predict_continuous(gaps, col)
         assert rmse(estimates, full.loc[gaps, col]) < 0.9 * full[col].std()
+
+
+def test_columns_far_apart_on_one_scale_are_as_easy_as_centred_ones():
+    planted = make_low_rank(1000, 8, rank=1, density=0.7, noise=0.1, random_state=0)
+    train, test, errors = planted.train, planted.test, []
+    for shift in (0, 20):
+        seen = dmc.Observations(train.rows, train.cols, train.values + shift * train.cols)
+        estimates = dmc.ODMC(random_state=0).fit(seen).predict(test.rows, test.cols)
+        errors.append(rmse(estimates - shift * test.cols, test.values))
+    assert errors[1] < 1.1 * errors[0]
+
+
+def test_gaps_that_depend_on_another_column_are_not_overcorrected():
+    means = []
+    for seed in range(8):
+        table = DESIGNS["three"].draw(np.random.default_rng(seed))
+        gaps = table.index[table.y.isna()]
+        table.loc[gaps, "y"] = dmc.ODMC(random_state=0).fit(table).predict(gaps, "y")
+        means.append(table.y.mean())
+    assert abs(np.mean(means)) < 0.05  # the truth is 0, and dropping the rows gives -0.13
 
 
 def as_batch(observations, entries):

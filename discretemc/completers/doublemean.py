@@ -13,6 +13,18 @@ class DoubleMean(FactorModel):
 
     The RLMC paper says only "a linear combination" of the three; these are the weights of double
     centring. Columns with scales of their own are put in standard scores first.
+
+    References
+    ----------
+    .. [1] Sabetsarvestani, Kiraly and Rodrigues (2018). Entry-wise matrix completion from noisy
+       entries. Section V.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> seen = dmc.Observations(["ann", "ann", "bob"], ["x", "y", "x"], [1.5, 4.5, 0.3])
+    >>> dmc.DoubleMean().fit(seen).predict(["bob"], ["y"]).round(1).tolist()
+    [2.7]
     """
 
     def fit_codes(self, observations: Observations) -> None:

@@ -51,8 +51,7 @@ class GROUSE(PenalizedModel, FoldingModel, OnlineCompleter):
     row's residual. The rows are passed over in random order, with a step that shrinks when a pass
     stops gaining. A ridge on each row's weights is added, for rows with few entries.
 
-    ``partial_fit`` passes over the rows that gained entries. Whenever the entries have doubled
-    since the last full fit it fits afresh, so that settings chosen on a small start do not stay.
+    ``partial_fit`` passes over the rows that gained entries. It fits afresh when they double.
 
     Parameters
     ----------
@@ -67,6 +66,20 @@ class GROUSE(PenalizedModel, FoldingModel, OnlineCompleter):
         Stop when an iteration changes the residuals by less than this share of their size.
     random_state, n_jobs, progress
         The seed, the number of threads, and whether a long fit shows a bar.
+
+    References
+    ----------
+    .. [1] Balzano, Nowak and Recht (2010). Online identification and tracking of subspaces from
+       highly incomplete information. Allerton.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_low_rank(60, 40, rank=2, density=0.6, noise=0, random_state=0)
+    >>> model = dmc.GROUSE(rank=2, random_state=0).fit(data.train)
+    >>> errors = model.predict(data.test.rows, data.test.cols) - data.test.values
+    >>> bool(errors.std() < 0.01)
+    True
     """
 
     exact_rank = True

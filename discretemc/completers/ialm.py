@@ -29,6 +29,20 @@ class IALM(ThresholdedModel):
         Stop sooner when the root mean square residual, in standard scores, is below this.
     random_state, n_jobs, progress
         The seed, the number of threads, and whether a long fit shows a bar.
+
+    References
+    ----------
+    .. [1] Lin, Chen and Ma (2010). The augmented Lagrange multiplier method for exact recovery of
+       corrupted low-rank matrices.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_low_rank(60, 40, rank=2, density=0.6, noise=0, random_state=0)
+    >>> model = dmc.IALM(random_state=0).fit(data.train)
+    >>> errors = model.predict(data.test.rows, data.test.cols) - data.test.values
+    >>> bool(errors.std() < 0.01)
+    True
     """
 
     def _iterate(self, problem: Problem, rank: int) -> Iterator[Step]:

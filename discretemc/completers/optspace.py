@@ -49,6 +49,20 @@ class OptSpace(PenalizedModel, FoldingModel):
         Stop when an iteration changes the residuals by less than this share of their size.
     random_state, n_jobs, progress
         The seed, the number of threads, and whether a long fit shows a bar.
+
+    References
+    ----------
+    .. [1] Keshavan, Montanari and Oh (2010). Matrix completion from a few entries. IEEE
+       Transactions on Information Theory.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_low_rank(60, 40, rank=2, density=0.6, noise=0, random_state=0)
+    >>> model = dmc.OptSpace(rank=2, random_state=0).fit(data.train)
+    >>> errors = model.predict(data.test.rows, data.test.cols) - data.test.values
+    >>> bool(errors.std() < 0.01)
+    True
     """
 
     exact_rank = True

@@ -68,6 +68,20 @@ class RDMC(PenalizedModel):
         Stop when an iteration changes the residuals by less than this share of their size.
     random_state, n_jobs, progress
         The seed, the number of threads, and whether a long fit shows a bar.
+
+    References
+    ----------
+    .. [1] Huang, Nie and Huang (2013). Robust discrete matrix completion. AAAI.
+    .. [2] Huo, Liu and Huang (2016). Optimal discrete matrix completion. AAAI. Equation 3.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_ratings(60, 40, density=0.6, random_state=0)
+    >>> model = dmc.RDMC(random_state=0).fit(data.train)
+    >>> levels = model.predict(data.test.rows, data.test.cols)
+    >>> set(levels.tolist()) <= {1, 2, 3, 4, 5}
+    True
     """
 
     discrete = robust = True

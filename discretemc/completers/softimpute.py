@@ -32,6 +32,20 @@ class SoftImpute(PenalizedModel, FoldingModel):
         Stop when an iteration changes the residuals by less than this share of their size.
     random_state, n_jobs, progress
         The seed, the number of threads, and whether a long fit shows a bar.
+
+    References
+    ----------
+    .. [1] Mazumder, Hastie and Tibshirani (2010). Spectral regularization algorithms for learning
+       large incomplete matrices. JMLR.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_low_rank(60, 40, rank=2, density=0.6, noise=0, random_state=0)
+    >>> model = dmc.SoftImpute(random_state=0).fit(data.train)
+    >>> errors = model.predict(data.test.rows, data.test.cols) - data.test.values
+    >>> bool(errors.std() < 0.01)
+    True
     """
 
     easing = 0.75

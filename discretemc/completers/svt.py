@@ -27,6 +27,20 @@ class SVT(ThresholdedModel):
         Stop sooner when the root mean square residual, in standard scores, is below this.
     random_state, n_jobs, progress
         The seed, the number of threads, and whether a long fit shows a bar.
+
+    References
+    ----------
+    .. [1] Cai, Candes and Shen (2010). A singular value thresholding algorithm for matrix
+       completion. SIAM Journal on Optimization.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_low_rank(60, 40, rank=2, density=0.6, noise=0, random_state=0)
+    >>> model = dmc.SVT(random_state=0).fit(data.train)
+    >>> errors = model.predict(data.test.rows, data.test.cols) - data.test.values
+    >>> bool(errors.std() < 0.01)
+    True
     """
 
     patience = 100  # the error is flat while a singular value nears the threshold

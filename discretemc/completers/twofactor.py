@@ -19,6 +19,18 @@ class TwoFactor(FoldingModel):
         The most rounds of fitting rows and then columns.
     tol : float
         Stop when a round changes the fitted standard scores by less than this.
+
+    References
+    ----------
+    .. [1] Sabetsarvestani, Kiraly and Rodrigues (2018). Entry-wise matrix completion from noisy
+       entries. Section V.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> seen = dmc.Observations(["ann", "ann", "bob"], ["x", "y", "x"], [1.5, 4.5, 0.3])
+    >>> dmc.TwoFactor(regularization=0).fit(seen).predict(["bob"], ["y"]).round(1).tolist()
+    [3.3]
     """
 
     def __init__(

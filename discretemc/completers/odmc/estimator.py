@@ -12,9 +12,10 @@ from discretemc._utils.params import check_choice, check_integer, check_number
 from discretemc._utils.runtime import RandomState, require_memory, thread_count
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.cold_start import ColdStartCompleter
+from discretemc.completers.lowrank.algebra import padded_width
 from discretemc.completers.moments import column_moments
 from discretemc.completers.odmc import online
-from discretemc.completers.odmc.factors import Prior, padded
+from discretemc.completers.odmc.factors import Prior
 from discretemc.completers.odmc.intervals import Intervals, to_values
 from discretemc.completers.odmc.side import Side
 from discretemc.completers.odmc.steps import Settings, default_learning_rate
@@ -130,6 +131,21 @@ class ODMC(ColdStartCompleter, OnlineCompleter):
         The mean of half the squared miss in each epoch, without the penalties.
     rank_, regularization_, learning_rate_ : number
         The values that the fit used.
+
+    References
+    ----------
+    .. [1] Huo, Liu and Huang (2016). Optimal discrete matrix completion. AAAI.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_ratings(60, 40, density=0.6, random_state=0)
+    >>> model = dmc.ODMC(random_state=0).fit(data.train)
+    >>> levels = model.predict(data.test.rows, data.test.cols)
+    >>> set(levels.tolist()) <= {1, 2, 3, 4, 5}
+    True
+    >>> len(model.thresholds_)
+    4
     """
 
     discrete = True
@@ -194,7 +210,7 @@ class ODMC(ColdStartCompleter, OnlineCompleter):
         n_epochs = n_epochs if self.n_epochs is None else check_integer("n_epochs", self.n_epochs)
         momentum = check_number("momentum", self.momentum, 0, 0.999)
         copies = 3 + 2 * (momentum > 0)
-        require_memory(4 * copies * sum(shape) * padded(rank), f"ODMC at rank {rank:,}")
+        require_memory(4 * copies * sum(shape) * padded_width(rank), f"ODMC at rank {rank:,}")
         rate = default_learning_rate(*priors, n_epochs) if adaptive else _PAPER_LEARNING_RATE
         return Settings(
             rank=rank,

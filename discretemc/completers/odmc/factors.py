@@ -7,14 +7,10 @@ import numpy as np
 from discretemc._kernels import sgd
 from discretemc._utils.arrays import Floats, Offsets, Singles, aligned_zeros
 from discretemc._utils.records import record
+from discretemc.completers.lowrank.algebra import padded_width
 
 BIAS, STEP, KEEP, BIAS_STEP = range(4)
-LANES = 8
 _LONG_TAIL = 0.05
-
-
-def padded(rank: int) -> int:
-    return -(-rank // LANES) * LANES
 
 
 @record("odmc.factors")
@@ -32,7 +28,7 @@ class Factors:
 
     @classmethod
     def zeros(cls, n: int, rank: int, momentum: float) -> "Factors":
-        width = padded(rank)
+        width = padded_width(rank)
         velocity = aligned_zeros(n, width if momentum else 0)
         return cls(aligned_zeros(n, width), velocity, aligned_zeros(n, 4))
 

@@ -22,13 +22,15 @@ from discretemc.data.observations import Observations
 _UPDATE_EPOCHS = 3, 8  # a small batch can afford more
 _UPDATE_STEPS = 40_000
 _NEW_ROW_EPOCHS = 24
-_GROWTH_TO_RESETTLE = 1.5
+_GROWTH_TO_REFIT = 1.5
 
 
 def _steps(settings: Settings, state: TrainingState, n_epochs: int, share: float) -> list[Step]:
     """As long a way in fewer epochs. With one side nearly fixed, long steps are safe."""
     speedup = max(settings.n_epochs / n_epochs, 1)
-    rate = settings.learning_rate * speedup * (1 - settings.momentum) ** (not settings.adaptive)
+    rate = settings.learning_rate * speedup
+    if not settings.adaptive:
+        rate *= 1 - settings.momentum
     # The schedule's last epoch hardly moves, so it is planned and not run.
     quick = replace(settings, n_epochs=n_epochs + 1, learning_rate=rate * share, adaptive=True)
     steps = [Step.of(quick, epoch, state.penalty, state.noise) for epoch in range(n_epochs)]
@@ -41,19 +43,19 @@ class _Growth:
 
     counts: Offsets
     settled: Offsets
-    resettles: Bools
-    mobility: Singles
+    is_refitted: Bools
+    step_share: Singles
 
     @classmethod
     def of(cls, side: Side, held: Offsets, added: Offsets, held_before: Offsets) -> "_Growth":
         counts, settled = held.copy(), np.zeros_like(held)
         counts[: len(side.counts)] += side.counts - held_before  # entries left on a cluster
         settled[: len(side.counts)] = side.settled
-        resettles = (added > 0) & (counts >= _GROWTH_TO_RESETTLE * settled) & (counts == held)
+        is_refitted = (added > 0) & (counts >= _GROWTH_TO_REFIT * settled) & (counts == held)
         # The others see their new entries alone, and may move only as far as those warrant.
         share = np.minimum(0.25, 8 / np.maximum(counts, 1)) * (added > 0)
-        mobility = np.where(resettles, 1, share).astype(np.float32)
-        return cls(counts, np.where(resettles, counts, settled), resettles, mobility)
+        step_share = np.where(is_refitted, 1, share).astype(np.float32)
+        return cls(counts, np.where(is_refitted, counts, settled), is_refitted, step_share)
 
 
 def update(
@@ -71,7 +73,7 @@ def update(
         _Growth.of(sides[0], merged.row_counts, added.row_counts, previous.row_counts),
         _Growth.of(sides[1], merged.col_counts, added.col_counts, previous.col_counts),
     )
-    batch = _with_history(*entries, growths[0].resettles, growths[1].resettles)
+    batch = _with_history(*entries, growths[0].is_refitted, growths[1].is_refitted)
     grid = Grid.of(batch.row_counts, batch.col_counts)
     blocks = Blocks.pack(batch, range(grid.size), grid, intervals, seed, n_threads)
     priors = state.row_prior, state.col_prior
@@ -86,8 +88,8 @@ def update(
         if merged.shape[0] > previous.shape[0] and merged.shape[1] > previous.shape[1]:
             cols.randomize(slice(previous.shape[1], None), settings.rank, 0, seed, START_SIZE)
         for epoch, step in enumerate(_steps(settings, state, n_epochs, share)):
-            step.set_steps(rows, weights[0], priors[0], growths[0].mobility)
-            step.set_steps(cols, weights[1], priors[1], growths[1].mobility)
+            step.set_steps(rows, weights[0], priors[0], growths[0].step_share)
+            step.set_steps(cols, weights[1], priors[1], growths[1].step_share)
             strata, rotation = range(grid.size), epoch % grid.size
             _, misses = sgd.sweep(
                 blocks, rows, cols, table, strata, rotation, settings.momentum, n_threads

@@ -72,7 +72,7 @@ class Step:
             share, largest = (epoch + 1) ** -settings.step_decay, np.inf
         return cls(
             rate=settings.learning_rate * share,
-            bias_rate=_BIAS_RATE * share * settings.biases,
+            bias_rate=_BIAS_RATE * share if settings.biases else 0.0,
             largest=largest,
             penalty=penalty,
             noise=noise,
@@ -81,11 +81,15 @@ class Step:
         )
 
     def set_steps(
-        self, factors: Factors, weights: CountWeights, prior: Prior, mobility: Singles | float = 1.0
+        self,
+        factors: Factors,
+        weights: CountWeights,
+        prior: Prior,
+        step_share: Singles | float = 1.0,
     ) -> None:
         """Set each row's steps, and shrink its bias by a whole epoch's worth."""
         step_scale = weights.step_scale if self.per_row_rate else 1.0
-        step = np.minimum(self.rate * step_scale, self.largest) * mobility
+        step = np.minimum(self.rate * step_scale, self.largest) * step_share
         factors.scalars[:, STEP] = step
         if self.per_row_penalty:
             factors.scalars[:, KEEP] = 1 / (1 + step * self.penalty * weights.weight)
@@ -93,7 +97,7 @@ class Step:
             factors.scalars[:, KEEP] = 1 - step * self.penalty
         if self.bias_rate:
             ridge = self.noise / prior.bias_variance
-            bias_step = self.bias_rate * mobility / (weights.counts + ridge)
+            bias_step = self.bias_rate * step_share / (weights.counts + ridge)
             factors.scalars[:, BIAS_STEP] = bias_step
             expected = weights.expected_bias(prior)
             factors.biases[:] = expected + (factors.biases - expected) / (1 + bias_step * ridge)

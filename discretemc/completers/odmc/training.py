@@ -11,8 +11,9 @@ from discretemc._utils.arrays import Floats, Offsets, Singles
 from discretemc._utils.records import record
 from discretemc._utils.runtime import thread_count, with_progress
 from discretemc.checkpoint import Checkpoint
+from discretemc.completers.lowrank.algebra import padded_width
 from discretemc.completers.odmc.blocks import Blocks, Grid
-from discretemc.completers.odmc.factors import CountWeights, Factors, Prior, padded, refit_prior
+from discretemc.completers.odmc.factors import CountWeights, Factors, Prior, refit_prior
 from discretemc.completers.odmc.intervals import Intervals
 from discretemc.completers.odmc.steps import PenaltyRule, Settings, Step, warm_up
 from discretemc.core.shards import Entries, Shard
@@ -213,10 +214,10 @@ class Training:
             return saved["cols"].copy(), saved["state"], counts
         cols = Factors.zeros(int(self.grid.col_cuts[-1]), settings.rank, settings.momentum)
         cols.randomize(slice(None), settings.rank, 0, self.seed + 1, START_SIZE)
-        penalty = self.penalty_rule.first if settings.regularization is None else 0.0
-        state = TrainingState(
-            *self.priors, self.intervals.halves(), settings.regularization or penalty
-        )
+        penalty = settings.regularization
+        if penalty is None:
+            penalty = self.penalty_rule.first
+        state = TrainingState(*self.priors, self.intervals.halves(), penalty)
         return cols, state, counts
 
     def _rows(self) -> Factors:
@@ -235,7 +236,10 @@ class Training:
         table = self.intervals.table(state.fractions, settings.margin_at(state.noise))
         plan = _Pass(step, state.row_prior, table, rotation, settings.momentum, self.n_jobs)
         step.set_steps(cols, self.col_weights, state.col_prior)
-        at_once, work = width, self.n_entries * padded(settings.rank) / grid.size / len(self.strips)
+        at_once, work = (
+            width,
+            self.n_entries * padded_width(settings.rank) / grid.size / len(self.strips),
+        )
         while at_once > 1 and at_once * work > _WORK_PER_CALL:
             at_once //= 2
 

@@ -90,9 +90,8 @@ class Cascade:
     ) -> Answers:
         """``opened`` gives the minors after the repeat loop, and is called only if need be."""
         n = len(cells)
-        answers = Answers(
-            np.empty(n), np.zeros(n, np.int8), np.zeros(n, bool), np.zeros((n * detailed, N_TOTALS))
-        )
+        totals = np.zeros((n if detailed else 0, N_TOTALS))
+        answers = Answers(np.empty(n), np.zeros(n, np.int8), np.zeros(n, bool), totals)
 
         def settle(source: Source, min_weight: float, which: Integers) -> Integers:
             """Answer those cells that the source reaches, and give the others."""

@@ -111,14 +111,13 @@ class FittedSums:
         n_old, n_cols = previous.shape[1], seen.shape[1]
         center = np.concatenate([self.units.center[:-1], state.units.center[n_old:]])
         lengths = np.bincount(seen.row_counts)
-        if (
-            replaces_values  # a replaced wild value would leave rounding
-            or (np.abs(center - state.units.center) > _STALE_CENTER * columns.spread).any()
-            or any(
-                self.budget.stores(rank, n_cols, lengths, True) == (table is None)
-                for rank, table in enumerate(self.sums, 1)
-            )
-        ):
+        has_drifted = (np.abs(center - state.units.center) > _STALE_CENTER * columns.spread).any()
+        changes_storage = any(
+            self.budget.stores(rank, n_cols, lengths, True) == (table is None)
+            for rank, table in enumerate(self.sums, 1)
+        )
+        # Taking a replaced wild value out of the sums would leave its rounding error behind.
+        if replaces_values or has_drifted or changes_storage:
             return state.summed(_single_shard(standardized(Rows.of(seen), state.units)), n_jobs)
 
         units, is_touched = replace(state.units, center=center), added.row_counts > 0

@@ -40,7 +40,8 @@ class RLMC(ColdStartCompleter, OnlineCompleter):
     ----------
     rank : int, optional
         At most 32. By default it is chosen on held-out cells, along with how much evidence a
-        cell needs at each rank.
+        cell needs at each rank; lone outliers are then clipped, and columns that span decades
+        are fitted in logarithms. A given rank is the paper's estimator on the values as they are.
     center : bool, optional
         Whether to take the table as low rank plus an offset for each column. By default this is
         chosen with the rank, and is off if the rank is given.
@@ -62,6 +63,21 @@ class RLMC(ColdStartCompleter, OnlineCompleter):
     rank_ : int
         The highest rank in use: never more than the table allows.
     center_ : bool
+
+    References
+    ----------
+    .. [1] Sabetsarvestani, Kiraly and Rodrigues (2018). Entry-wise matrix completion from noisy
+       entries.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> table = [[1.5, 3.0, 4.5], [2.2, 4.4, 6.6], [3.1, 6.2, float("nan")]]
+    >>> model = dmc.RLMC(rank=1).fit(table)
+    >>> model.predict([2], [2]).round(6).tolist()
+    [9.3]
+    >>> model.explain([2], [2]).n_minors.tolist()
+    [4.0]
     """
 
     state_: FittedSums
