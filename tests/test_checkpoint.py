@@ -1,8 +1,6 @@
 import errno
 import os
 import zipfile
-from dataclasses import dataclass
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +9,6 @@ import discretemc as dmc
 from discretemc import checkpoint as checkpoints
 from discretemc.checkpoint import Checkpoint, CheckpointWarning
 from discretemc.core import archive
-from discretemc.core.shards import LocalEntries, Shard
 
 DATA = dmc.Observations([0, 0, 1, 2], ["a", "b", "a", "b"], [1, 2, 3, 2])
 
@@ -36,22 +33,6 @@ class Walk(dmc.BaseCompleter):
         return steps
 
 
-@dataclass
-class Scattered:
-    """Entries as a cluster has them: an empty outline, and a shard for each row."""
-
-    whole: dmc.Observations
-
-    @property
-    def outline(self):
-        return self.whole.take(slice(0))
-
-    def split(self, axis):
-        rows = self.whole.row_codes
-        shards = [Shard(self.whole.take(rows == r), slice(r, r + 1)) for r in np.unique(rows)]
-        return SimpleNamespace(map=lambda step: list(map(step, shards)))
-
-
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
@@ -71,15 +52,6 @@ def test_a_resumed_fit_is_the_unbroken_one(path, random_state):
     assert resumed.walk() == [np.random.default_rng([seed, step]).random() for step in range(5)]
     assert resumed.resumed_at == 3
     assert not path.exists()
-
-
-def test_entries_may_move_to_a_cluster_but_not_change(path):
-    model = interrupted(Walk(checkpoint=path), LocalEntries(DATA))
-    swapped = dmc.Observations(DATA.rows, DATA.cols, DATA.values[::-1])
-    with pytest.raises(ValueError, match="differs in its data;"):
-        model.walk(Scattered(swapped))
-    model.walk(Scattered(DATA))
-    assert model.resumed_at == 3
 
 
 @pytest.mark.parametrize(

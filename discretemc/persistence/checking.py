@@ -135,7 +135,7 @@ def inner_parts(value: Any, place: str) -> list[tuple[str, Any]]:
     return []
 
 
-def check_tree(model: Any, shapes_of: Callable[[Any], list[Shapes]]) -> None:
+def check_tree(model: Any, shapes_of: Callable[[Any], list[Shapes]], name: str) -> None:
     """Check every model and record in this one, once each, and the inner ones first."""
     done: set[int] = set()
 
@@ -148,4 +148,4 @@ def check_tree(model: Any, shapes_of: Callable[[Any], list[Shapes]]) -> None:
         for shapes in shapes_of(value):
             check_shapes(value, shapes, place)
 
-    visit(model, type(model).__name__)
+    visit(model, name)

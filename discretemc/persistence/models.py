@@ -1,6 +1,7 @@
 """Models in an archive, as their registered name and their attributes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -14,7 +15,7 @@ from discretemc.core import archive
 from discretemc.core.archive import ArchiveError
 from discretemc.core.wrapping import parameters_of
 from discretemc.persistence import migrations
-from discretemc.persistence.checking import Shapes, check_tree
+from discretemc.persistence.checking import MismatchError, Shapes, check_tree
 from discretemc.persistence.shapes import shapes_of
 
 # The library's own estimators that are no method, and so have no name in the registry.
@@ -61,6 +62,20 @@ def _rebuild(cls: type, attributes: dict[str, Any]) -> Any:
     return model
 
 
+@contextmanager
+def _naming_damage(name: str, fields: dict[str, Any]) -> Iterator[None]:
+    """A migration meets a damaged array before the check does, and cannot say which it was."""
+    as_saved = dict(fields)
+    try:
+        yield
+    except MismatchError:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
+        for field, value in as_saved.items():
+            check_tree(value, _shapes_if_fitted, f"{name}.{field}")
+        raise ValueError(f"the parts of {name} do not fit each other ({error!r})") from error
+
+
 class _ByName:
     """Models as their registered name and their attributes."""
 
@@ -74,10 +89,16 @@ class _ByName:
             raise ArchiveError(
                 f"the saved model needs the plugin that provides the method {name!r}: {error}"
             ) from error
-        return lambda fields: _rebuild(cls, migrations.upgraded_model(cls, fields, version))
+
+        def build(attributes: dict[str, Any]) -> Any:
+            with _naming_damage(cls.__name__, attributes):
+                return _rebuild(cls, migrations.upgraded_model(cls, attributes, version))
+
+        return build
 
     def record(self, name: str, fields: dict[str, Any], version: int) -> Any:
-        upgraded = migrations.upgraded_record(name, fields, version)
+        with _naming_damage(name, fields):
+            upgraded = migrations.upgraded_record(name, fields, version)
         return build_record(name, upgraded) if isinstance(upgraded, dict) else upgraded
 
     def check(self, model: Any) -> None:
@@ -104,7 +125,7 @@ def _shapes_if_fitted(value: Any) -> list[Shapes]:
 
 def check_fitted_state(model: Any) -> None:
     """A ValueError that names the part, unless the model's arrays are as declared."""
-    check_tree(model, _shapes_if_fitted)
+    check_tree(model, _shapes_if_fitted, type(model).__name__)
 
 
 def save(model: Any, path: PathLike) -> None:
