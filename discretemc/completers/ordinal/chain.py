@@ -7,11 +7,11 @@ import numpy as np
 from discretemc._kernels import tall
 from discretemc._utils.arrays import Floats, Integers, Offsets, Reals, Singles
 from discretemc._utils.records import record
+from discretemc.completers.latent.cuts import draw_cuts, has_free_cuts
+from discretemc.completers.latent.links import Links
 from discretemc.completers.ordinal import lines, priors
-from discretemc.completers.ordinal.cuts import draw_cuts, has_free_cuts
 from discretemc.completers.ordinal.layout import Layout
 from discretemc.completers.ordinal.lines import SamplerLines
-from discretemc.completers.ordinal.links import Links
 from discretemc.core.shards import Axis, Shards
 
 _MOST_PRECISION = {"row": 20.0, "column": 1e5}

@@ -9,6 +9,7 @@ from discretemc._kernels import tall
 from discretemc._utils.arrays import Offsets
 from discretemc._utils.runtime import require_memory, with_progress
 from discretemc.checkpoint import Checkpoint
+from discretemc.completers.latent.segmenting import choose_links
 from discretemc.completers.ordinal.chain import Chain, Prior, Sampler, Side
 from discretemc.completers.ordinal.features import Features, attributes_of
 from discretemc.completers.ordinal.layout import Layout, width_for
@@ -16,7 +17,6 @@ from discretemc.completers.ordinal.lines import group_entries, sum_partners
 from discretemc.completers.ordinal.pattern import is_scattered, pattern_basis
 from discretemc.completers.ordinal.posterior import MOST_DRAWS, Margin, Posterior
 from discretemc.completers.ordinal.resizing import resize
-from discretemc.completers.ordinal.segmenting import choose_links
 from discretemc.completers.ordinal.tally import Sums, Tally
 from discretemc.core.shards import Axis, Entries
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from discretemc._kernels import gibbs
 from discretemc._utils.arrays import Codes, Floats, Offsets, Singles
 from discretemc._utils.runtime import thread_count
-from discretemc.completers.ordinal.links import Links
+from discretemc.completers.latent.links import Links
 from discretemc.core.shards import Axis, Shard, Shards
 from discretemc.data.lines import Lines, group_sorted
 

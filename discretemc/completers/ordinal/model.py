@@ -11,6 +11,7 @@ from discretemc._utils.arrays import Codes, Floats, Singles
 from discretemc._utils.params import check_integer
 from discretemc._utils.runtime import RandomState, require_memory, seed_from, thread_count
 from discretemc.checkpoint import Checkpoint
+from discretemc.completers.latent.predictive import PredictiveCompleter
 from discretemc.completers.ordinal.fitting import Plan, fit_posterior
 from discretemc.completers.ordinal.folding import (
     blocks_have_changed,
@@ -19,7 +20,7 @@ from discretemc.completers.ordinal.folding import (
     keep_blocks_apart,
     links_cover,
 )
-from discretemc.completers.ordinal.predictive import PredictiveCompleter
+from discretemc.completers.ordinal.posterior import Posterior
 from discretemc.core.shards import Entries, LocalEntries
 from discretemc.data.observations import Observations
 
@@ -55,6 +56,8 @@ class BayesianOrdinal(PredictiveCompleter):
     """
 
     uses_features = True
+
+    posterior_: Posterior
 
     def __init__(
         self,

@@ -7,10 +7,10 @@ import numpy as np
 from discretemc._kernels import predictive, products
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Offsets, Reals, Singles
 from discretemc._utils.records import record
+from discretemc.completers.latent.links import Links
 from discretemc.completers.ordinal.chain import Prior
 from discretemc.completers.ordinal.features import Features
 from discretemc.completers.ordinal.layout import Layout
-from discretemc.completers.ordinal.links import Links
 from discretemc.data.connectivity import ColumnBlocks
 
 MOST_DRAWS = 24
@@ -64,8 +64,8 @@ class Margin:
         table = self.features.table(None, np.zeros(n_lines, int), attributes, 1)
         return table @ self.prior.coefficients
 
-    def _root_when_empty(self, layout: Layout) -> Reals:
-        """The prior's root, widened because the line's pattern is not known either."""
+    def newcomer_root(self, layout: Layout) -> Reals:
+        """The prior's root, widened because a newcomer's pattern is not known yet."""
         newcomers, root = self.features.newcomers, self.prior.root
         covariance = root @ root.T
         if newcomers is not None:
@@ -82,7 +82,7 @@ class Margin:
             return
         prior, n_draws = self.prior, self.draws.shape[1]
         root = np.zeros((layout.rank + 1, layout.width), np.float32)
-        root[:, layout.free] = self._root_when_empty(layout).T
+        root[:, layout.free] = self.newcomer_root(layout).T
         self.factors[lines] = means = self.prior_means(len(lines), attributes)
         self.noise[lines] = prior.rate / max(prior.shape - 1, prior.shape / 2)
         normals = rng.standard_normal((len(lines), n_draws, len(root)), np.float32)
@@ -223,4 +223,5 @@ class Posterior:
         left, right = (m.draws.reshape(-1, m.draws.shape[2]) for m in (row_margin, self.cols))
         scores = products.sample(left, right, flat[0], flat[1], n_threads)
         self._add_selection(scores, row_margin, lines, cols)
-        return scores + rng.standard_normal(len(lines)) / np.sqrt(precision)
+        deviations = self.links.widened(scores, 1 / np.sqrt(precision), cols)
+        return scores + rng.standard_normal(len(lines)) * deviations

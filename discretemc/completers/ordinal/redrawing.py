@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from discretemc._kernels import gibbs, tall
-from discretemc._utils.arrays import Bools, Codes, Integers, Offsets, Singles
+from discretemc._utils.arrays import Bools, Codes, Integers, Offsets, Reals, Singles
 from discretemc.completers.ordinal.chain import RELAXED, design_gram, move, singles
 from discretemc.completers.ordinal.layout import Layout
 from discretemc.completers.ordinal.lines import SamplerLines, group_entries
@@ -63,13 +63,41 @@ def redraw(
     seed: int,
     n_threads: int,
 ) -> None:
-    """Set, in place, those lines of the margin from these entries, which each must have.
+    """Set, in place, those lines of the margin from these entries, which each must have."""
+    newcomers, layout = margin.features.newcomers, Layout(posterior.rank, axis)
+    is_thin = np.zeros(len(codes), bool)
+    if newcomers is not None and margin.is_newcomer is not None:
+        is_thin = margin.is_newcomer[codes] & (lines.counts < newcomers.usual_count)
+    for is_chosen in is_thin, ~is_thin:
+        chosen = np.flatnonzero(is_chosen)
+        if not len(chosen):
+            continue
+        part = lines
+        if len(chosen) < len(lines):
+            part = replace(select_lines(lines, chosen), streams=lines.streams[chosen])
+        root = margin.newcomer_root(layout) if is_chosen is is_thin else margin.prior.root
+        own = None if attributes is None else attributes[chosen]
+        _run_chains(margin, codes[chosen], part, own, root, layout, posterior, seed, n_threads)
+
+
+def _run_chains(
+    margin: Margin,
+    codes: Integers,
+    lines: SamplerLines,
+    attributes: Singles | None,
+    root: Reals,
+    layout: Layout,
+    posterior: Posterior,
+    seed: int,
+    n_threads: int,
+) -> None:
+    """``redraw`` for lines whose prior covariance has this root.
 
     Their own products are in double precision, so that no line's bits depend on its neighbours.
     """
-    other = posterior.cols if axis == "row" else posterior.rows
-    layout, prior, counts = Layout(posterior.rank, axis), margin.prior, lines.counts
-    into, back = layout.basis(prior.root, design_gram(other.factors, other.counts / other.noise))
+    other = posterior.cols if layout.axis == "row" else posterior.rows
+    prior, counts = margin.prior, lines.counts
+    into, back = layout.basis(root, design_gram(other.factors, other.counts / other.noise))
     is_newcomer = margin.is_newcomer is not None and margin.is_newcomer[codes]
     shards = LocalShards(lines, [slice(None)])
     table = margin.features.table(shards, counts, attributes, n_threads, is_newcomer)
