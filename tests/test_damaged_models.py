@@ -7,6 +7,7 @@ import io
 import re
 import zipfile
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,12 +17,18 @@ from saved_models.questions import answers
 from saved_models.write import STARS, local_models
 
 import discretemc as dmc
+from discretemc._utils.records import RECORDS
 from discretemc.persistence import ArchiveError
 from discretemc.persistence.checking import MismatchError, check_shapes, inner_parts
 from discretemc.persistence.models import check_fitted_state
+from discretemc.persistence.shapes import RECORD_SHAPES
 
 FILES = sorted((Path(__file__).parent / "saved_models").glob("*/*.dmc"))
-UNBOUNDED = ("counts", "settled")  # whole numbers that are no positions
+
+
+@cache
+def new_models():
+    return list(local_models())
 
 
 def with_last(array, value):
@@ -30,7 +37,7 @@ def with_last(array, value):
     return changed
 
 
-def damaged(array, place=""):
+def damaged(array):
     """Each way to damage the array, and its result."""
     yield "retyped", np.zeros_like(array, np.int16 if array.dtype.kind == "f" else np.float16)
     if array.size:
@@ -39,8 +46,7 @@ def damaged(array, place=""):
         yield "flattened", array.ravel() if array.ndim > 1 else array[None]
     if array.size and array.dtype.kind == "i":
         yield "negative", with_last(array, -7)
-        if not place.endswith(UNBOUNDED):
-            yield "out of range", with_last(array, np.iinfo(array.dtype).max)
+        yield "out of range", with_last(array, np.iinfo(array.dtype).max)
 
 
 def arrays_in(owner, place):
@@ -68,7 +74,7 @@ def unnoticed_damage(model):
     check_fitted_state(model)
     unnoticed = []
     for owner, place, array in list(arrays_in(model, "model")):
-        for damage, other in damaged(array, place):
+        for damage, other in damaged(array):
             with swapped(owner, place, array, other):
                 try:
                     check_fitted_state(model)
@@ -80,7 +86,7 @@ def unnoticed_damage(model):
 
 def test_every_array_of_a_new_model_is_checked(tmp_path):
     unnoticed = {}
-    for name, model in local_models():
+    for name, model in new_models():
         dmc.save(model, tmp_path / "model.dmc")
         unnoticed[name] = unnoticed_damage(dmc.load(tmp_path / "model.dmc"))
     assert not {name: places for name, places in unnoticed.items() if places}
@@ -139,6 +145,16 @@ def test_the_error_names_the_part_and_what_it_disagrees_with(tmp_path):
         dmc.load(tmp_path / "model.dmc")
 
 
+@pytest.mark.parametrize("name", ["rlmc", "ordinal"])
+def test_the_unknown_column_must_have_no_entries(name):
+    """With a count of its own, code -1 would reach the kernels."""
+    model = dmc.load(FILES[0].with_name(f"{name}.dmc"))
+    columns = model.state_.columns if name == "rlmc" else model.posterior_.cols
+    object.__setattr__(columns, "counts", with_last(columns.counts, 5))
+    with pytest.raises(MismatchError, match="counts does not fit"):
+        check_fitted_state(model)
+
+
 def test_offsets_must_rise():
     scales = SimpleNamespace(levels=np.arange(4.0), offsets=np.array([0, 3, 2, 4]))
     shapes = {"levels": "float64[levels]", "offsets": "int64[4] offsets to levels"}
@@ -165,3 +181,14 @@ def test_a_plugin_declares_its_own_shapes(tmp_path):
             dmc.load(path)
     finally:
         dmc.unregister("medians")
+
+
+def test_the_models_of_a_release_hold_every_declared_record():
+    """Otherwise a declaration would go untested, and a migration of that record too."""
+
+    def kinds_in(value):
+        return {type(value)}.union(*(kinds_in(part) for _, part in inner_parts(value, "")))
+
+    models = [*(model for _, model in new_models()), *map(dmc.load, FILES)]
+    held = kinds_in(models)
+    assert not [name for name in RECORD_SHAPES if RECORDS[name] not in held]

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-Shapes = Mapping[str, str | Callable[[Any], Any]]
+Rule = str | Callable[[Any], Any]
+Shapes = Mapping[str, Rule | tuple[Rule, ...]]
 
 _SIZE = re.compile(r"(?P<number>\d+)|(?P<name>[A-Za-z_]\w*)(?: *(?P<shift>[+-] *\d+))?")
 _ARRAY = re.compile(
-    r"(?P<dtype>\w*)\[(?P<sizes>[^]]*)\](?: (?:(?P<rule><|offsets to) (?P<limit>.+)|>= 0))?"
+    r"(?P<dtype>\w*)\[(?P<sizes>[^]]*)\]"
+    r"(?P<range> >= 0| (?P<rule><|offsets to) (?P<limit>.+))?"
 )
 _DTYPE_FAMILIES = {"float": np.floating, "int": np.integer}
 _ABSENT = object()
@@ -92,7 +94,7 @@ def _check_array(value: Any, declared: re.Match[str], sizes: _Sizes, part: str) 
         sizes.match(name, actual, part)
 
     rule, limit = declared["rule"], declared["limit"]
-    if not declared[0].endswith("]") and value.size and value.min() < 0:
+    if declared["range"] and value.size and value.min() < 0:
         raise MismatchError(f"{part} holds {value.min()}, which is negative")
     if rule == "<" and value.size and value.max() >= sizes.value_of(limit):
         raise MismatchError(f"{part} holds {value.max()}, not below {sizes.describe(limit)}")
@@ -102,24 +104,29 @@ def _check_array(value: Any, declared: re.Match[str], sizes: _Sizes, part: str) 
             raise MismatchError(f"{part} does not rise from 0 to {sizes.describe(limit)}")
 
 
+def _check_rule(owner: Any, value: Any, rule: Rule, sizes: _Sizes, part: str) -> None:
+    if callable(rule):
+        if not rule(owner):
+            raise MismatchError(f"{part} does not fit the rest of the model")
+    elif "[" in rule:
+        _check_array(value, _parse(_ARRAY, rule), sizes, part)
+    elif isinstance(value, int | np.integer):
+        sizes.match(rule, int(value), part)
+    else:
+        raise MismatchError(f"{part} is {type(value).__name__} in place of a whole number")
+
+
 def check_shapes(owner: Any, shapes: Shapes, place: str) -> None:
     """Raise ``MismatchError`` at the first part of ``owner`` that is not as declared."""
     sizes = _Sizes()
-    for path, declared in shapes.items():
+    for path, rules in shapes.items():
         value, part = _follow(owner, path), f"{place}.{path.replace('?', '')}"
         if value is _ABSENT:
             continue
         if value is None:
             raise MismatchError(f"{part} is missing")
-        if callable(declared):
-            if not declared(owner):
-                raise MismatchError(f"{part} does not fit the rest of {place}")
-        elif "[" in declared:
-            _check_array(value, _parse(_ARRAY, declared), sizes, part)
-        elif isinstance(value, int | np.integer):
-            sizes.match(declared, int(value), part)
-        else:
-            raise MismatchError(f"{part} is {type(value).__name__} in place of a whole number")
+        for rule in rules if isinstance(rules, tuple) else [rules]:
+            _check_rule(owner, value, rule, sizes, part)
 
 
 def inner_parts(value: Any, place: str) -> list[tuple[str, Any]]:

@@ -10,13 +10,17 @@ records are already today's, and returns today's fields::
         return fields
 
 If the record's class is gone, its step returns what takes its place: a finished object, or a
-``SimpleNamespace(**fields)`` for the step of its owner to take apart.
+``SimpleNamespace(**fields)`` for the step of its owner to take apart. A step that uses up an
+array checks it with ``check_shapes``, since the check of the whole model comes only afterwards.
 """
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+
+from discretemc.persistence.checking import check_shapes
 
 Fields = dict[str, Any]
 Step = Callable[[Fields], Any]
@@ -91,6 +95,13 @@ def _give_imputer_a_schema(attributes: Fields) -> Fields:
 
     if "scales_" not in attributes:
         return attributes
+    shapes = {
+        "n_features_in_": "features",
+        "columns_in_?": "[features]",
+        "scales_.of_column": "int32[cols] >= 0",
+        "filled_features_": "int[cols] < features",
+    }
+    check_shapes(SimpleNamespace(**attributes), shapes, "Imputer")
     scales, names = attributes.pop("scales_"), attributes["columns_in_"]
     names = range(attributes["n_features_in_"]) if names is None else names
     columns = [Column(name, "ignored", "not used in training") for name in names]

@@ -6,6 +6,7 @@
     "codes": "int32[entries] < rows"             positions; also ">= 0" and "offsets to entries"
     "space_?.mean": "float64[cols]"              a part of a part; "?" marks what may be None
     "sums": function                             any other rule: true of the owner, if all is well
+    "sums": ("[rank]", function)                 several rules for one part
 
 A record's declaration covers what it can tell alone. Its owner ties it to the rest.
 """
@@ -26,12 +27,22 @@ def _names_fit_levels(scales: Any) -> bool:
     )
 
 
+def _unknown_label_has_no_entries(owner: Any) -> bool:
+    """The last count stands for code -1. A zero there keeps that code away from the kernels."""
+    return bool(owner.counts[-1] == 0)
+
+
+def _no_link_is_empty(links: Any) -> bool:
+    return bool((np.diff(links.offsets) >= 2).all())
+
+
 def _has_room_for_biases(posterior: Any) -> bool:
     return bool(posterior.rows.factors.shape[1] >= posterior.rank + 2)
 
 
 def _names_its_own_copies(restricted: Any) -> bool:
-    return bool(restricted.line_of.max() < len(restricted.margin.factors))
+    lines = restricted.line_of
+    return bool(((lines >= -1) & (lines < len(restricted.margin.factors))).all())
 
 
 def _columns_fit_labels(features: Any) -> bool:
@@ -43,6 +54,12 @@ def _columns_fit_labels(features: Any) -> bool:
 
 def _has_every_feature(features: Any) -> bool:
     return len(features.center) == len(features.groups)
+
+
+def _counts_no_more_than_seen(side: Any, observations: Any) -> bool:
+    """A cell that stayed on a cluster may be given again, so a count may exceed the other axis."""
+    most = max(side.counts.max(initial=0), side.settled.max(initial=0))
+    return bool(most <= len(observations) + observations.n_remote)
 
 
 def _has_a_fraction_for_each_threshold(model: Any) -> bool:
@@ -138,7 +155,7 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "noise": "float32[lines]",
         "draws": "float32[lines, draws, width]",
         "precision_draws": "float32[lines, draws]",
-        "counts": "int64[lines] >= 0",
+        "counts": ("int64[lines] >= 0", _unknown_label_has_no_entries),
         "prior.coefficients": "[features, width]",
         "features.center": "[features]",
         "is_newcomer?": "bool[lines]",
@@ -149,7 +166,7 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "highs": "float64[slots]",
         "counts": "float64[slots]",
         "cuts": "float64[slots]",
-        "offsets": "int64[links + 1] offsets to slots",
+        "offsets": ("int64[links + 1] offsets to slots", _no_link_is_empty),
         "of_column": "int32[cols + 1] < links",
         "is_fixed?": "bool[links]",
         "ends?": "float64[links, 2]",
@@ -159,6 +176,8 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "rank": "rank",
         "rows.draws": "[rows + 1, draws, width]",
         "cols.draws": "[cols + 1, draws, width]",
+        "rows.counts": "[rows + 1] < cols + 1",
+        "cols.counts": "[cols + 1] < rows + 1",
         "rows.factors": _has_room_for_biases,
         "rows.prior.root": "[rank + 1, rank + 1]",
         "cols.prior.root": "[rank + 1, rank + 1]",
@@ -179,7 +198,7 @@ RECORD_SHAPES: dict[str, Shapes] = {
     },
     "odmc.state": {"fractions": "float64[thresholds]"},
     "rlmc.columns": {
-        "counts": "int64[cols + 1] >= 0",
+        "counts": ("int64[cols + 1] >= 0", _unknown_label_has_no_entries),
         "mean": "float64[cols + 1]",
         "spread": "float64[cols + 1]",
         "size": "float64[cols + 1]",
@@ -192,8 +211,7 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "columns.counts": "[cols + 1]",
         "units.center": "[cols + 1]",
         "min_weights": "[rank]",
-        "sums?": "[rank]",
-        "sums": _sums_fit_ranks,
+        "sums": ("[rank]", _sums_fit_ranks),
         "sums_after_repeats?": _repeated_sums_fit_top_rank,
         "calibration?.ranks": "[cells] < rank + 1",
     },
@@ -212,11 +230,13 @@ MODEL_SHAPES: dict[str, Shapes] = {
         "settings_.rank": "rank",
         "rows_.vectors": "[rows + 1, rank]",
         "cols_.vectors": "[cols + 1, rank]",
+        "rows_": lambda model: _counts_no_more_than_seen(model.rows_, model.observations_),
+        "cols_": lambda model: _counts_no_more_than_seen(model.cols_, model.observations_),
         "units_.center": "[cols + 1]",
         "boundaries_": "float64[levels]",
         "state_.fractions": _has_a_fraction_for_each_threshold,
     },
-    "RLMC": {"observations_": "[rows, cols]", "state_.columns.counts": "[cols + 1]"},
+    "RLMC": {"observations_": "[rows, cols]", "state_.columns.counts": "[cols + 1] < rows + 1"},
     "FactorModel": {
         "observations_": "[rows, cols]",
         "rank_": "rank",

@@ -1,12 +1,13 @@
 """Write small models of every kind, and their answers, into a folder for this release.
 
 Run it once when a release is final: `cd tests && python -m saved_models.write`.
-It never rewrites a file that is there:
+It refuses a folder that is there already, since released files must never change:
 tests/test_saved_models.py checks that the files of every release open and give the same answers.
 """
 
 import json
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import pandas as pd
 from saved_models.questions import DAYS, WORDS, answers
 
 import discretemc as dmc
+from discretemc.data.connectivity import UnconnectedColumnsWarning
 from discretemc.datasets import make_low_rank, make_ratings
 from discretemc.evaluation import GridSearch
 from discretemc.registry import resolve
@@ -28,6 +30,10 @@ def make(method):
     """Few sweeps, since the file holds the sampler's draws."""
     model = dmc.create(method, n_sweeps=12) if method == "ordinal" else method
     return resolve(model, random_state=0, n_jobs=1)
+
+
+def with_user_names(entries):
+    return dmc.Observations([f"u{row}" for row in entries.rows], entries.cols, entries.values)
 
 
 def mixed_table():
@@ -60,6 +66,14 @@ def side_information():
     }
 
 
+def fitted_on_unconnected_columns(method):
+    """Half the rows answer the first four columns, and the others the last four."""
+    full = make_ratings(60, 8, rank=1, density=0.95, random_state=0).train
+    halves = full.take((full.rows < 30) == (full.cols < 4))
+    with warnings.catch_warnings(action="ignore", category=UnconnectedColumnsWarning):
+        return make(method).fit(with_user_names(halves))
+
+
 def local_models():
     """Each name and its fitted model. A name starts with a topic of questions.py."""
     for method in dmc.describe():
@@ -72,7 +86,7 @@ def local_models():
         "words": dmc.Observations(USERS, RATINGS.cols, words, levels=WORDS),
         "dates": dmc.Observations(USERS, DAYS[RATINGS.cols], RATINGS.values),
         "mixed": mixed_table(),
-        "reals": dmc.Observations([f"u{row}" for row in reals.rows], reals.cols, reals.values),
+        "reals": with_user_names(reals),
     }
     more = dmc.Observations(["u16", "u16", "u16", "u3", "u0"], [0, 1, 8, 8, 8], [2, 3, 4, 5, 3])
     for method in MAIN_METHODS:
@@ -81,6 +95,10 @@ def local_models():
         yield f"updated-{method}", make(method).fit(STARS).partial_fit(more)
     yield "mixed-softimpute", make("softimpute").fit(topics["mixed"])
     yield "features-ordinal", make("ordinal").fit(STARS, **side_information())
+    scattered = make_ratings(60, 40, rank=1, density=0.12, random_state=0).train
+    scattered = with_user_names(scattered)
+    yield "scattered-ordinal", make("ordinal").fit(scattered, **side_information())
+    yield "unconnected-ordinal", fitted_on_unconnected_columns("ordinal")
     yield "words-optimal", dmc.create("optimal", completer=make("ordinal")).fit(topics["words"])
     yield "search-odmc", GridSearch(make("odmc"), {"rank": [1, 2]}, random_state=0).fit(STARS)
 
@@ -108,12 +126,10 @@ def cluster_models():
 
 
 def main(folder):
-    folder.mkdir(exist_ok=True)
+    folder.mkdir()
     for name, model in [*local_models(), *cluster_models()]:
-        path, recorded = folder / f"{name}.dmc", folder / f"{name}.json"
-        if not path.exists():
-            recorded.write_text(json.dumps(answers(name, model)) + "\n")
-            dmc.save(model, path)
+        (folder / f"{name}.json").write_text(json.dumps(answers(name, model)) + "\n")
+        dmc.save(model, folder / f"{name}.dmc")
 
 
 if __name__ == "__main__":
