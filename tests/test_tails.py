@@ -94,11 +94,22 @@ def test_a_stray_value_that_arrives_later_does_no_harm(name):
     assert np.abs(model.partial_fit(table[:1]).predict_continuous(rows, "age") - before).mean() < 1
 
 
+@pytest.mark.parametrize("name", ["rlmc", "odmc"])
+def test_a_skewed_predictor_does_not_blow_up_a_column_in_logarithms(name):
+    rng = np.random.default_rng(0)
+    size = np.exp(rng.normal(size=400))
+    size[0] = 2 * size.max()
+    part = size**2 * np.exp(rng.normal(size=400))
+    table = pd.DataFrame({"size": size, "change": size - 2, "part": part})
+    table.loc[0, "part"] = np.nan
+    assert 0.1 < fills(name, table)[0] / size[0] ** 2 < 10
+
+
 def test_only_lone_outliers_are_clipped():
     table = np.random.default_rng(0).normal(size=(200, 4))
     expected = table.copy()
     table[0, 0], expected[0, 0] = 1e6, table[1:, 0].max()
-    table[1:3, 1], expected[1:3, 1] = -99, np.delete(table[:, 1], [1, 2]).min()
+    table[1:3, 1], expected[1:3, 1] = -87.5, np.delete(table[:, 1], [1, 2]).min()
     table[3, 2:] = expected[3, 2:] = 50  # a row that is large throughout
     assert_array_equal(robust_units(dmc.Observations.from_table(table))[0].to_array(), expected)
 
@@ -109,7 +120,7 @@ def test_ordinary_values_are_left_alone(draw):
     seen = dmc.Observations.from_table(table)
     winsorized, units = robust_units(seen)
     assert winsorized is seen
-    assert units.cofactors is None
+    assert units.logs is None
 
 
 def test_given_settings_keep_the_published_estimator():
@@ -117,4 +128,4 @@ def test_given_settings_keep_the_published_estimator():
     table.iloc[-1, 2] = np.nan
     assert_allclose(fills("rlmc", table, rank=1), 3.5e8)
     for model in (dmc.ODMC.paper(), create("svd", rank=1), create("twofactor", regularization=0)):
-        assert model.fit(table).units_.cofactors is None
+        assert model.fit(table).units_.logs is None

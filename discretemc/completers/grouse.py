@@ -13,7 +13,6 @@ from discretemc.completers.lowrank.search import PenalizedModel
 from discretemc.core.base import OnlineCompleter
 from discretemc.data.observations import Observations
 from discretemc.data.tails import winsorize
-from discretemc.data.units import Units
 
 _UPDATE_PASSES = 3
 
@@ -110,7 +109,7 @@ class GROUSE(PenalizedModel, FoldingModel, OnlineCompleter):
     def update_codes(self, previous: Observations, added: Observations) -> None:
         seen = self.observations_
         if not self._has_given_settings():
-            seen = winsorize(seen, Units.of(seen))
+            seen = winsorize(seen)
         self.units_ = self.units_.extended(seen)
         problem = self._problem(seen, seed=len(seen))
         pattern, ridge = problem.pattern, self.regularization_ * problem.pattern.density

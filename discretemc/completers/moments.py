@@ -5,20 +5,20 @@ import numpy as np
 from discretemc._kernels import indexing
 from discretemc._utils.arrays import Floats
 from discretemc.core.shards import Entries, Shard
-from discretemc.data.units import group_moments, to_logs
+from discretemc.data.units import LogScale, group_moments, to_logs
 
 
-def _moments(shard: Shard, center: Floats, unit: Floats, cofactors: Floats | None) -> Floats:
+def _moments(shard: Shard, center: Floats, unit: Floats, logs: LogScale | None) -> Floats:
     cols = shard.observations.col_codes
-    return indexing.moments(to_logs(shard.observations.values, cols, cofactors), cols, center, unit)
+    return indexing.moments(to_logs(shard.observations.values, cols, logs), cols, center, unit)
 
 
-def column_moments(entries: Entries, cofactors: Floats | None) -> tuple[Floats, Floats]:
-    """``mean, deviation``, of logarithms in the columns that have a cofactor."""
+def column_moments(entries: Entries, logs: LogScale | None) -> tuple[Floats, Floats]:
+    """``mean, deviation``, of logarithms in the columns that ``logs`` covers."""
     shards, counts = entries.split("row"), entries.col_counts
 
     def moments(center: Floats, unit: Floats) -> Floats:
-        parts = np.array(shards.map(_moments, center, unit, cofactors))
+        parts = np.array(shards.map(_moments, center, unit, logs))
         return np.column_stack([parts[:, :, :2].sum(axis=0), parts[:, :, 2].max(axis=0)])
 
     return group_moments(np.arange(len(counts)), len(counts), counts, moments)[:2]

@@ -25,15 +25,6 @@ def is_placed(rows: Codes, cols: Codes, row_counts: Offsets, col_counts: Offsets
     return is_known & (row_counts[rows] > 0) & (col_counts[cols] > 0)
 
 
-def _pseudocount(scores: Floats, codes: Codes, counts: Offsets) -> float:
-    """The variance within lines over that between them, by a one-way analysis of variance."""
-    explained = (np.bincount(codes, scores, len(counts)) ** 2 / np.maximum(counts, 1)).sum()
-    n_lines = np.count_nonzero(counts)
-    n_spare = len(scores) - n_lines
-    within = max((np.square(scores).sum() - explained) / n_spare, 0.0) if n_spare else 1.0
-    return within / max((explained - n_lines * within) / len(scores), _LEAST_VARIANCE)
-
-
 def _ridge(features: Floats, means: Floats, counts: Offsets) -> tuple[Floats, float]:
     """Slopes and intercept for lines' means, with the penalty that best predicts each left out.
 
@@ -73,28 +64,33 @@ class _Prior:
 
     @classmethod
     def fit(
-        cls, scores: Floats, codes: Codes, counts: Offsets, features: Floats, density: float
+        cls, sums: Floats, counts: Offsets, features: Floats, total_square: float, density: float
     ) -> "_Prior":
-        sums, is_seen = np.bincount(codes, scores, len(counts)), counts > 0
-        slopes, intercept = _ridge(
-            features[is_seen], sums[is_seen] / counts[is_seen], counts[is_seen]
-        )
-        residuals = scores - (features @ slopes + intercept)[codes]
-        log_counts = np.log(np.maximum(counts, 1))[codes]
-        popularity = log_counts - log_counts.mean()
-        slope = popularity @ residuals / (popularity @ popularity + 1)
-        pseudocount = _pseudocount(residuals - slope * popularity, codes, counts)
-        pseudocount *= 1 - density  # the finite-population correction: a full line's mean is known
-        return cls(slopes, intercept, slope, log_counts.mean(), pseudocount)
+        is_seen = counts > 0
+        counts, features = counts[is_seen], features[is_seen]
+        means, n_entries = sums[is_seen] / counts, counts.sum()
+        slopes, intercept = _ridge(features, means, counts)
+        residuals = means - features @ slopes - intercept
+        mean_log_count = float(np.average(np.log(counts), weights=counts))
+        popularity = np.log(counts) - mean_log_count
+        slope = counts @ (popularity * residuals) / (counts @ popularity**2 + 1)
+        residuals -= slope * popularity
 
-    def effects(self, scores: Floats, codes: Codes, counts: Offsets, features: Floats) -> Floats:
+        # A one-way analysis of variance says how far to trust a line's own mean.
+        n_spare = n_entries - len(counts)
+        within = max(total_square - counts @ means**2, 0) / n_spare if n_spare else 1.0
+        between = max((counts @ residuals**2 - len(counts) * within) / n_entries, _LEAST_VARIANCE)
+        within *= 1 - density  # the finite-population correction: a full line's mean is known
+        return cls(slopes, intercept, slope, mean_log_count, within / between)
+
+    def effects(self, sums: Floats, counts: Offsets, features: Floats) -> Floats:
         """Each line's mean, shrunk towards what is expected of it, and last a zero."""
         popularity = np.log(np.maximum(counts, 1)) - self.mean_log_count
         # A line with no entries is new, which does not make it unpopular.
-        expected = features @ self.slopes + self.intercept
-        expected += self.count_slope * popularity * (counts > 0)
-        excess = np.bincount(codes, scores, len(counts)) - counts * expected
-        return np.append(expected + excess / np.maximum(counts + self.pseudocount, 1), 0.0)
+        popularity[counts == 0] = 0
+        expected = features @ self.slopes + self.intercept + self.count_slope * popularity
+        excess = (sums - counts * expected) / np.maximum(counts + self.pseudocount, 1)
+        return np.append(expected + excess, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,24 +109,24 @@ class Effects:
     def of(cls, observations: Observations) -> "Effects":
         seen, units = robust_units(observations)
         scores = units.standardize(seen.values, seen.col_codes)
-        rows = seen.row_codes, seen.row_counts, _feature_table(seen.row_features, seen.row_axis)
-        cols = seen.col_codes, seen.col_counts, _feature_table(seen.col_features, seen.col_axis)
+        row_features = _feature_table(seen.row_features, seen.row_axis)
+        col_features = _feature_table(seen.col_features, seen.col_axis)
+        rows = np.bincount(seen.row_codes, scores, seen.shape[0]), seen.row_counts, row_features
+        cols = np.bincount(seen.col_codes, scores, seen.shape[1]), seen.col_counts, col_features
+        square = float(np.einsum("i,i", scores, scores))
         density = len(seen) / np.count_nonzero(seen.row_counts) / np.count_nonzero(seen.col_counts)
-        row_prior, col_prior = (
-            _Prior.fit(scores, *rows, density),
-            _Prior.fit(scores, *cols, density),
-        )
-        row, col = row_prior.effects(scores, *rows), col_prior.effects(scores, *cols)
-        if seen.col_features is not None and len(seen.scales) > 1 and units.cofactors is None:
-            units = _with_predicted_centers(units, *cols[1:])
+        row_prior = _Prior.fit(*rows, square, density)
+        row, col = row_prior.effects(*rows), _Prior.fit(*cols, square, density).effects(*cols)
+        if seen.col_features is not None and len(seen.scales) > 1 and units.logs is None:
+            units = _with_predicted_centers(units, seen.col_counts, col_features)
         return cls(units, row, col, row_prior)
 
     def for_new_rows(self, known: Observations) -> "Effects":
         """The same columns, with the rows of ``known`` in place of those of the fit."""
         scores = self.units.standardize(known.values, known.col_codes)
         features = _feature_table(known.row_features, known.row_axis, len(self.row_prior.slopes))
-        row = self.row_prior.effects(scores, known.row_codes, known.row_counts, features)
-        return replace(self, row=row)
+        sums = np.bincount(known.row_codes, scores, known.shape[0])
+        return replace(self, row=self.row_prior.effects(sums, known.row_counts, features))
 
     def estimate(self, rows: Codes, cols: Codes) -> Floats:
         return self.units.restore(self.row[rows] + self.col[cols], cols)

@@ -7,7 +7,8 @@ import numpy as np
 from discretemc._kernels import indexing
 from discretemc._utils.arrays import Bools, Floats, Integers, frozen
 from discretemc.data.observations import Observations
-from discretemc.data.units import Units, scale_of_any_column
+from discretemc.data.scales import Scales
+from discretemc.data.units import LogScale, Units, scale_of_any_column
 
 _FEWEST_ENTRIES = 10
 _ENTRIES_PER_OUTLIER = 50
@@ -15,6 +16,8 @@ _GAP_IN_RANGES = 2.0
 # The ratio of the 95th percentile to the median, in one column.
 _WIDE, _VERY_WIDE = 5.0, 20.0
 _MOST_UNEXPLAINED = 0.15
+_SKEWED = 0.8  # the standard deviation over the mean
+_TRUSTED_GROWTH = 100.0  # beyond a column's largest value, where the rest of a row vouches for it
 
 
 def _entries_by_scale(seen: Observations, is_wanted: Bools) -> Iterator[tuple[int, Integers]]:
@@ -40,14 +43,23 @@ def _top_of_bulk(ordered: Floats) -> float:
     return below[is_gap.argmax()] if is_gap.any() else ordered[-1]
 
 
-def winsorize(seen: Observations, units: Units) -> Observations:
+def _has_even_levels(scales: Scales) -> bool:
+    """Whether all is on one scale of levels with no wide gap, as ratings are."""
+    if len(scales) > 1 or len(scales.levels) < 2:
+        return False
+    gaps = np.diff(scales.levels / 2)
+    return bool(gaps.max() / _GAP_IN_RANGES <= gaps.min())
+
+
+def winsorize(seen: Observations) -> Observations:
     """The entries with each isolated outlier moved to the nearest ordinary value of its scale.
 
     Outliers are at most a fiftieth of a scale's entries at either end, beyond a gap of twice the
     range of the rest. Those that agree with each other, in one row or as a whole column, are real.
-    ``units`` are those of the entries, without logarithms.
     """
-    n_cols, scale = seen.shape[1], seen.scales.of_column
+    if _has_even_levels(seen.scales):
+        return seen
+    n_cols, scale, units = seen.shape[1], seen.scales.of_column, Units.of(seen)
     center, spread = units.center[:n_cols], units.spread[:n_cols]
     peak = indexing.moments(seen.values, seen.col_codes, center, 1 / spread)[:, 2]
     # Outliers inflate the spread, so among n entries no standard score exceeds the root of n.
@@ -81,39 +93,45 @@ def _rows_explain(logs: Floats, rows: Integers) -> bool:
     return n_spare >= _FEWEST_ENTRIES and within / n_spare < _MOST_UNEXPLAINED * logs.var()
 
 
-def log_cofactors(seen: Observations, units: Units) -> Floats | None:
-    """``Units.cofactors`` for the scales whose values span decades, or None if none does.
+def log_scale(seen: Observations, units: Units) -> LogScale | None:
+    """Logarithms for every skewed scale with no negative value, if any of them spans decades.
 
-    A fit in logarithms estimates medians, which fall short of means as far as the fit is unsure.
-    So a merely wide scale gets them only if a row's level tells most of its values.
+    They go together, as a column that stayed linear would be a poor predictor of logarithms. A fit
+    in logarithms estimates medians, which fall short of means as far as the fit is unsure, so
+    merely wide scales get them only if a row's level tells most of its values.
     """
-    is_skewed = (units.center > 0) & (units.spread > 0.8 * units.center)
-    cofactors, is_very_wide = np.zeros(len(seen.scales)), np.zeros(len(seen.scales), bool)
-    wide_logs, wide_rows = [], []
+    is_skewed = (units.center > 0) & (units.spread > _SKEWED * units.center)
+    cofactors, knees = np.zeros((2, len(seen.scales)))
+    widest, wide_logs, wide_rows = 0.0, [], []
     for scale, entries in _entries_by_scale(seen, is_skewed[:-1]):
         values = seen.values[entries]
         if values.min() < 0 or np.median(values) == 0:
             continue
         positive = entries[values > 0]
+        # Below its cofactor a value is treated linearly, which only zeros need.
+        has_zeros = len(positive) < len(entries)
+        cofactor = seen.values[positive].min() * (1 if has_zeros else 1e-3)
+        cofactors[scale] = max(cofactor, values.max() * 1e-100)
+        knees[scale] = np.arcsinh(values.max() / cofactors[scale])
         logs = _less_group_means(np.log(seen.values[positive]), seen.col_codes[positive])
-        median, high = np.quantile(logs, [0.5, 0.95])
-        if high - median >= np.log(_WIDE):
-            # Below its cofactor a value is treated linearly, which only zeros need.
-            has_zeros = len(positive) < len(entries)
-            cofactors[scale] = seen.values[positive].min() * (1 if has_zeros else 1e-3)
-            is_very_wide[scale] = high - median >= np.log(_VERY_WIDE)
+        width = np.quantile(logs, 0.95) - np.median(logs)
+        widest = max(widest, width)
+        if width >= np.log(_WIDE):
             wide_logs.append(logs)
             wide_rows.append(seen.row_codes[positive])
-    if wide_logs and not _rows_explain(np.concatenate(wide_logs), np.concatenate(wide_rows)):
-        cofactors[~is_very_wide] = 0
-    return cofactors[scale_of_any_column(seen.scales)] if cofactors.any() else None
+    if not wide_logs:
+        return None
+    if _rows_explain(np.concatenate(wide_logs), np.concatenate(wide_rows)):
+        knees += np.log(_TRUSTED_GROWTH)
+    elif widest < np.log(_VERY_WIDE):
+        return None
+    of_col = scale_of_any_column(seen.scales)
+    return LogScale(cofactors[of_col], knees[of_col])
 
 
 def robust_units(seen: Observations) -> tuple[Observations, Units]:
     """The entries, winsorized, and their units, logarithmic where the values span decades."""
+    seen = winsorize(seen)
     units = Units.of(seen)
-    winsorized = winsorize(seen, units)
-    if winsorized is not seen:
-        units = Units.of(winsorized)
-    cofactors = log_cofactors(winsorized, units)
-    return winsorized, units if cofactors is None else Units.of(winsorized, cofactors)
+    logs = log_scale(seen, units)
+    return seen, units if logs is None else Units.of(seen, logs)

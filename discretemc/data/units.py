@@ -15,8 +15,6 @@ from discretemc.data.scales import Scales
 Moments = Callable[[Floats, Floats], Floats]
 """``indexing.moments`` of entries held anywhere, given each column's centre and multiplier."""
 
-_LARGEST_LOG = 300.0
-
 
 def group_moments(
     group: Integers, n_groups: int, col_counts: Offsets, moments: Moments
@@ -40,31 +38,33 @@ def group_moments(
     return center + shift * size, size * np.where(deviation > 1e-15, deviation, 0), size
 
 
-def _where_logged(
-    convert: Callable[[Floats, Floats], Floats], values: Floats, cols: Codes, cofactors: Floats
-) -> Floats:
-    values, cofactor = np.array(values, float), cofactors.take(cols)
-    is_logged = cofactor > 0
-    values[is_logged] = convert(values[is_logged], cofactor[is_logged])
-    return values
+@record("log_scale")
+@dataclass(frozen=True, eq=False)
+class LogScale:
+    """``arcsinh(value / cofactor)``, a logarithm that allows zero, where a column has a cofactor.
 
+    On the way back, growth turns from exponential to linear at the column's ``knee``, so that a
+    score that overshoots cannot become an absurd value.
+    """
 
-def to_logs(values: Floats, cols: Codes, cofactors: Floats | None) -> Floats:
-    """``arcsinh(value / cofactor)``, a logarithm that allows zero, in columns that have one."""
-    if cofactors is None:
-        return values
-    return _where_logged(lambda x, cofactor: np.arcsinh(x / cofactor), values, cols, cofactors)
+    cofactors: Floats
+    knees: Floats
 
-
-def from_logs(logs: Floats, cols: Codes, cofactors: Floats | None) -> Floats:
-    """The inverse of ``to_logs``."""
-    if cofactors is None:
+    def apply(self, values: Floats, cols: Codes) -> Floats:
+        logs, cells = np.array(values, float), np.flatnonzero(self.cofactors.take(cols))
+        logs[cells] = np.arcsinh(logs[cells] / self.cofactors[cols[cells]])
         return logs
 
-    def expand(x: Floats, cofactor: Floats) -> Floats:
-        return cofactor * np.sinh(x.clip(-_LARGEST_LOG, _LARGEST_LOG))
+    def invert(self, logs: Floats, cols: Codes) -> Floats:
+        values, cells = np.array(logs, float), np.flatnonzero(self.cofactors.take(cols))
+        cofactor, knee = self.cofactors[cols[cells]], self.knees[cols[cells]]
+        inner = values[cells].clip(-knee, knee)
+        values[cells] = cofactor * (np.sinh(inner) + np.cosh(inner) * (values[cells] - inner))
+        return values
 
-    return _where_logged(expand, logs, cols, cofactors)
+
+def to_logs(values: Floats, cols: Codes, logs: LogScale | None) -> Floats:
+    return values if logs is None else logs.apply(values, cols)
 
 
 def scale_of_any_column(scales: Scales) -> Codes:
@@ -77,7 +77,7 @@ def scale_of_any_column(scales: Scales) -> Codes:
 class Units:
     """The mean and standard deviation of each column's scale. Column code -1 is the last item.
 
-    A column with a positive item in ``cofactors`` is standardised on a logarithmic scale.
+    Columns that ``logs`` covers are standardised on a logarithmic scale.
 
     Examples
     --------
@@ -88,14 +88,14 @@ class Units:
 
     center: Floats
     spread: Floats
-    cofactors: Floats | None = None
+    logs: LogScale | None = None
 
     @classmethod
-    def of(cls, observations: Observations, cofactors: Floats | None = None) -> "Units":
+    def of(cls, observations: Observations, logs: LogScale | None = None) -> "Units":
         cols = observations.col_codes
-        moments = partial(indexing.moments, to_logs(observations.values, cols, cofactors), cols)
+        moments = partial(indexing.moments, to_logs(observations.values, cols, logs), cols)
         units = cls.from_moments(observations.scales, observations.col_counts, moments)
-        return cls(units.center, units.spread, cofactors)
+        return cls(units.center, units.spread, logs)
 
     @classmethod
     def from_moments(cls, scales: Scales, col_counts: Offsets, moments: Moments) -> "Units":
@@ -117,14 +117,15 @@ class Units:
         if is_fresh.any():
             fresh = Units.of(observations)
             center[is_fresh], spread[is_fresh] = fresh.center[is_fresh], fresh.spread[is_fresh]
-        if self.cofactors is None:
+        if self.logs is None:
             return Units(center, spread)
-        return Units(center, spread, np.where(is_fresh, 0, self.cofactors[source]))
+        cofactors = np.where(is_fresh, 0, self.logs.cofactors[source])
+        return Units(center, spread, LogScale(cofactors, self.logs.knees[source]))
 
     def standardize(self, values: Floats, cols: Codes) -> Floats:
-        values = to_logs(values, cols, self.cofactors)
+        values = to_logs(values, cols, self.logs)
         return (values - self.center.take(cols)) / self.spread.take(cols)
 
     def restore(self, scores: Floats, cols: Codes) -> Floats:
         values = scores * self.spread.take(cols) + self.center.take(cols)
-        return from_logs(values, cols, self.cofactors)
+        return values if self.logs is None else self.logs.invert(values, cols)

@@ -55,7 +55,7 @@ def _centered_by_column(entries: Entries, units: Units) -> Units:
         return units
     if counts[counts > 0].min() < _ENTRIES_FOR_OWN_CENTER:
         return units
-    mean, deviation = column_moments(entries, units.cofactors)
+    mean, deviation = column_moments(entries, units.logs)
     within = np.average((deviation / units.spread[:-1]) ** 2, weights=counts)
     if not 0 < within < 0.5:
         return units
@@ -257,7 +257,7 @@ class ODMC(ColdStartCompleter, OnlineCompleter):
     def update_codes(self, previous: Observations, added: Observations) -> None:
         merged = self.observations_
         if self.settings_.biases and not merged.n_remote:
-            merged = winsorize(merged, Units.of(merged))
+            merged = winsorize(merged)
         units = self.units_.extended(merged)
         intervals, state = Intervals.of(merged.scales, units), self.state_
         if not np.array_equal(merged.scales.offsets, previous.scales.offsets):

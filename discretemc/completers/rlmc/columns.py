@@ -10,7 +10,7 @@ from discretemc.completers.moments import column_moments
 from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.core.shards import Entries
 from discretemc.data.observations import Observations
-from discretemc.data.units import Units, scale_of_any_column
+from discretemc.data.units import LogScale, Units, scale_of_any_column
 
 _THIN = 10  # entries, below which a column's own spread cannot be trusted
 _ENTRIES_PER_LEVEL = 10
@@ -40,12 +40,12 @@ class Columns:
     size: Floats  # the root mean square
     low: Floats
     high: Floats
-    cofactors: Floats | None = None  # as in Units; mean, spread and size are then of logarithms
+    logs: LogScale | None = None  # as in Units; mean, spread and size are then of logarithms
 
     @classmethod
-    def of(cls, entries: Entries, cofactors: Floats | None = None) -> "Columns":
+    def of(cls, entries: Entries, logs: LogScale | None = None) -> "Columns":
         counts = entries.col_counts
-        mean, deviation = column_moments(entries, cofactors)
+        mean, deviation = column_moments(entries, logs)
         size = np.hypot(mean, deviation)
         size[size == 0] = 1
         # A thin column's share of variance is shrunk towards that of all the columns.
@@ -62,12 +62,12 @@ class Columns:
         for item, default in ((mean, 0.0), (spread, 1.0), (size, 1.0)):
             common = np.bincount(scale, share * item)[scale]
             item[counts == 0] = np.where(common == 0, default, common)[counts == 0]
-        return cls(counts, mean, spread, size, *_bounds(entries.outline, counts[:-1]), cofactors)
+        return cls(counts, mean, spread, size, *_bounds(entries.outline, counts[:-1]), logs)
 
     def units(self, center: bool) -> Units:
         if center:
-            return Units(self.mean, self.spread, self.cofactors)
-        return Units(0 * self.mean, self.size, self.cofactors)
+            return Units(self.mean, self.spread, self.logs)
+        return Units(0 * self.mean, self.size, self.logs)
 
     def clip(self, estimates: Floats, cols: Codes) -> Floats:
         if np.isinf(self.low).all() and np.isinf(self.high).all():

@@ -74,7 +74,7 @@ class FittedSums:
 
     def fitted_entries(self, seen: Observations) -> Observations:
         """The entries as the sums hold them."""
-        return winsorize(seen, Units.of(seen)) if self.winsorizes else seen
+        return winsorize(seen) if self.winsorizes else seen
 
     def summed(self, shards: Shards[Rows], n_jobs: int | None) -> "FittedSums":
         """With the sums of these standardized rows."""
@@ -104,7 +104,7 @@ class FittedSums:
             or seen is not merged
             or self.fitted_entries(previous) is not previous
         )
-        columns = Columns.of(LocalEntries(seen), self.units.extended(seen).cofactors)
+        columns = Columns.of(LocalEntries(seen), self.units.extended(seen).logs)
         state = replace(self, columns=columns, units=columns.units(self.budget.is_centered))
         if all(table is None for table in self.sums):
             return state

@@ -139,11 +139,11 @@ class RLMC(ColdStartCompleter, OnlineCompleter):
         highest = min(self.rank or 1, len(lengths) - 1, n_cols - 1, int(entries.col_counts.max()))
         if not is_local:
             check_cluster_limits(highest, n_cols, lengths, budget)
-        is_robust, cofactors = is_local and self.rank is None, None
+        is_robust, logs = is_local and self.rank is None, None
         if is_robust:
             seen, units = robust_units(entries.outline)
-            entries, cofactors = LocalEntries(seen), units.cofactors
-        columns = Columns.of(entries, cofactors)
+            entries, logs = LocalEntries(seen), units.logs
+        columns = Columns.of(entries, logs)
         shards = entries.split("row").prepare(Rows.of_shard)
         if self.rank is None and highest:
             center, min_weights = held_out.choose(
