@@ -110,10 +110,11 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "has_declared_bounds?": "bool[scales]",
         "names": _names_fit_levels,
     },
+    "log_scale": {"cofactors": "float64[cols + 1]", "knees": "float64[cols + 1]"},
     "units": {
         "center": "float64[cols + 1]",
         "spread": "float64[cols + 1]",
-        "cofactors?": "float64[cols + 1]",
+        "logs?.cofactors": "[cols + 1]",
     },
     "row_space": {
         "mean": "float64[cols]",
@@ -204,7 +205,7 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "size": "float64[cols + 1]",
         "low": "float64[cols + 1]",
         "high": "float64[cols + 1]",
-        "cofactors?": "float64[cols + 1]",
+        "logs?.cofactors": "[cols + 1]",
     },
     "rlmc.calibration": {"ratios": "float64[cells]", "ranks": "int[cells] >= 0"},
     "rlmc.state": {
