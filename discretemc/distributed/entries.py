@@ -20,9 +20,8 @@ from discretemc.data.labels import Labels
 from discretemc.data.observations import Observations
 from discretemc.data.repeats import Duplicates
 from discretemc.data.scales import Scale, Scales
-from discretemc.data.tables import name_cell
 from discretemc.data.units import Units
-from discretemc.data.values import Levels, declare, read_entries
+from discretemc.data.values import Levels, declare, name_cell, read_entries
 from discretemc.distributed.shards import Call, ClusterShards, Held, share, spread, submit
 
 Triplets = tuple[Codes, Codes, Floats]
