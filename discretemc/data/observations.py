@@ -61,6 +61,11 @@ class Observations:
         The side information. ``row_features.of(row_labels)`` is a matrix of centred numbers.
     n_remote : int
         How many more entries stayed on a cluster, in a model that was fitted there.
+
+    Examples
+    --------
+    >>> Observations(["ann", "ann", "bo"], ["up", "it", "up"], [5, 3, 4], levels=range(1, 6))
+    Observations(2 x 2, 3 entries, 5 levels)
     """
 
     row_axis: Labels

@@ -92,6 +92,13 @@ def compare(
         One line for each method, in the order given: the means over the splits of the metrics of
         ``evaluation.score``, ``fit_seconds`` and ``predict_seconds``; their standard deviations,
         as ``rmse_std`` and so on; and ``error``, which is empty unless the method failed.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> ratings = dmc.datasets.make_ratings(60, 30, density=0.7, random_state=0).train
+    >>> dmc.compare(["doublemean", "softimpute"], ratings, cv=2)["rmse"].idxmin()
+    'softimpute'
     """
     labelled, grids = _labelled(methods), grids or {}
     _refuse_mistakes(labelled, grids)

@@ -58,6 +58,13 @@ class GridSearch(WrappingCompleter):
         The copy with those parameters, fitted on all the entries.
     results_ : DataFrame
         For each setting: ``params``, the mean of the metric, and the ``error`` if it failed.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> ratings = dmc.datasets.make_ratings(60, 30, rank=2, density=0.7, random_state=0).train
+    >>> GridSearch("svd", {"rank": [2, 20]}, random_state=0).fit(ratings).best_params_
+    {'rank': 2}
     """
 
     def __init__(

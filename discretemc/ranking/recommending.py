@@ -215,6 +215,13 @@ def recommend(
     DataFrame
         ``row``, ``col`` and ``score``, which is ``predict_continuous``. Rows are in the order
         given, and each one's columns best first.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> ratings = dmc.Observations(["al", "bo", "bo", "bo"], ["it", "it", "up", "us"], [3, 3, 5, 1])
+    >>> recommend(dmc.DoubleMean().fit(ratings), ["al"], n=1)["col"].tolist()
+    ['up']
     """
     if isinstance(model, SharedModel):
         model = snapshot(model)

@@ -44,6 +44,13 @@ class ThresholdStrategy(WrappingCompleter):
     thresholds_ : array
         The boundaries between neighbouring levels, in the data's units; an estimate above one
         gets the higher level. Several scales stand end to end: see ``thresholds_of``.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> ratings = dmc.datasets.make_ratings(random_state=0).train
+    >>> dmc.RoundThresholds("doublemean").fit(ratings).thresholds_
+    array([1.5, 2.5, 3.5, 4.5])
     """
 
     discrete = True
