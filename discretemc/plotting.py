@@ -11,7 +11,7 @@ import pandas as pd
 
 from discretemc._utils.arrays import Floats, Integers
 from discretemc._utils.params import check_choice, check_integer
-from discretemc.core.protocol import continuous_estimates
+from discretemc.core.protocol import continuous_estimates, offers
 from discretemc.data.labels import UNKNOWN, Labels, as_ids, plain
 from discretemc.data.observations import Observations, as_observations
 
@@ -71,7 +71,7 @@ def _axes(ax: Axes | None, size: tuple[float, float]) -> tuple[Figure, Axes]:
 
 
 def _fitted_on(model: Any) -> Observations:
-    if not hasattr(model, "observations_"):
+    if not offers(model, "entries"):
         raise ValueError(f"this {type(model).__name__} has no observations_; give a fitted model")
     return model.observations_
 
@@ -106,13 +106,13 @@ def _numbered(seen: Observations, answers: Any, cols: Any) -> Floats:
 def _doubt(model: Any, seen: Observations, rows: Any, cols: Any) -> tuple[Floats, str] | None:
     """How unsure the model is of each cell, in the data's units, and what that measures."""
     col_codes = seen.col_axis.encode(cols)
-    if hasattr(model, "predict_proba") and seen.scales.is_discrete(col_codes).all():
+    if offers(model, "probabilities") and seen.scales.is_discrete(col_codes).all():
         levels = np.asarray(model.levels_, float)
         if len(levels) * len(rows) <= _MOST_PROBABILITIES:
             chances = model.predict_proba(rows, cols)
             errors = levels - (chances @ levels)[:, None]
             return np.sqrt((chances * errors**2).sum(axis=1)), "standard deviation"
-    if not hasattr(model, "predict_interval"):
+    if not offers(model, "intervals"):
         return None
     low, high = (_numbered(seen, end, col_codes) for end in model.predict_interval(rows, cols))
     return high - low, "width of the 90% interval"
@@ -214,7 +214,7 @@ def plot_thresholds(
     ax : Matplotlib axes, optional
     """
     seen = _fitted_on(model)
-    if not hasattr(model, "thresholds_"):
+    if not offers(model, "thresholds"):
         raise TypeError(
             f"{type(model).__name__} learns no thresholds; use ODMC or a threshold strategy"
         )
@@ -305,10 +305,10 @@ def plot_calibration(model: Any, test: Any, *, n_bins: int = 10, ax: Axes | None
     seen, test = _fitted_on(model), as_observations(test)
     n_bins = check_integer("n_bins", n_bins)
     has_levels = seen.scales.is_discrete(seen.col_axis.encode(test.col_labels))[test.col_codes]
-    if hasattr(model, "predict_proba") and has_levels.any():
+    if offers(model, "probabilities") and has_levels.any():
         stated, shares, sizes = _reliability(model, test.take(has_levels), n_bins)
         labels = {"xlabel": "probability given to a level", "ylabel": "share that were that level"}
-    elif hasattr(model, "predict_interval"):
+    elif offers(model, "intervals"):
         stated, shares, sizes = _coverage(model, seen, test)
         labels = {"xlabel": "coverage asked for", "ylabel": "share inside the interval"}
     else:

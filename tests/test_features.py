@@ -92,6 +92,12 @@ def test_a_new_row_does_not_borrow_the_features_of_a_namesake(data):
     assert answer == pytest.approx(PEOPLE["age"].mean() / 2)
 
 
+def test_an_update_may_bring_the_features_of_a_label_that_has_no_entries():
+    model = FromAge().fit(entries_of(PEOPLE[:30]), row_features=PEOPLE[:31])
+    model.partial_fit(entries_of(PEOPLE[30:31]), row_features=PEOPLE[39:])
+    assert model.predict([139], [0]) == pytest.approx(29.5)
+
+
 def test_the_first_features_bring_a_refit():
     model = FromAge().fit(entries_of(PEOPLE[:39]))
     model.partial_fit(entries_of(PEOPLE[39:]), row_features=PEOPLE)

@@ -64,6 +64,13 @@ def test_forwarded_answers_are_the_wrapped_completers(wrap, data):
     assert wrapper.observations_.to_frame().equals(alone.observations_.to_frame())
 
 
+def test_a_grid_reaches_a_completer_given_by_name(data):
+    strategy = dmc.RoundThresholds("svd")
+    search = dmc.GridSearch(strategy, {"completer__rank": [2]}, cv=2).fit(data.train)
+    assert search.completer_.completer_.rank == 2
+    assert strategy.completer == "svd"
+
+
 def test_only_a_wrapper_that_leaves_predict_alone_takes_a_loss():
     assert dmc.offers(dmc.GridSearch("ordinal", {}), "losses")
     assert not dmc.offers(dmc.GridSearch("svd", {}), "losses")

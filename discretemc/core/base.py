@@ -262,17 +262,20 @@ class OnlineCompleter(FoldInCompleter):
         """Take in more entries, which may bring new rows, columns and inferred levels.
 
         ``duplicates`` says what to do with a cell that the model has seen: ``"last"`` replaces it.
-        Calls from several threads take turns.
+        Features are added to those that the model has. Calls from several threads take turns.
         """
-        more = as_observations(observations, row_features, col_features)
+        more = as_observations(observations)
         with write_lock(self):
             if not self.__sklearn_is_fitted__():
-                return self.fit(more)
+                return self.fit(as_observations(more, row_features, col_features))
             previous = self.observations_
-            merged = previous.extend(more, duplicates).with_feature_labels()
+            merged = previous.extend(more, duplicates).with_more_features(
+                row_features, col_features
+            )
+            merged = merged.with_feature_labels()
             added = _added_entries(previous, merged, len(more))
             with self.drafting(merged, afresh=False) as draft:
-                vars(draft).setdefault("n_fitted_", len(previous))  # absent from some older files
+                draft.n_fitted_ = getattr(self, "n_fitted_", len(previous))  # not in all old files
                 if draft.needs_refit(previous, added):
                     draft.refit_codes(merged)
                     draft.n_fitted_ = len(merged)

@@ -112,6 +112,14 @@ class WrappingCompleter(CarriesRegistrations, OnlineCompleter):
         template = self.template()
         return resolve(template) if isinstance(template, str | type) else template
 
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. A completer given by name is created, to take ``completer__rank``."""
+        if any(name.startswith("completer__") for name in params):
+            super().set_params(completer=params.pop("completer", self.completer))
+            if isinstance(self.template(), str | type):
+                self.completer = resolve(self.template())
+        return super().set_params(**params)
+
     def _fitted_completer(self) -> Any:
         self.check_fitted()
         return self.completer_

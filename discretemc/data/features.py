@@ -150,19 +150,20 @@ class SideFeatures:
         """These features in the numbers of ``training``: its means, spreads and categories."""
         if self is training:
             return self
-        axis, names, encoders = self.labels.axis, training.names, training.encoders
-        if names is None or encoders is None or self.names is None or self.columns is None:
+        axis = self.labels.axis
+        names, encoders, center = training.names, training.encoders, training.center
+        if names is None or encoders is None or center is None:
             raise ValueError(
                 f"this model was saved without the encoding of its {axis} features, "
                 "so it can take no more of them; fit it again"
             )
-        absent = [name for name in names if name not in self.names]
+        own_names, columns = self.names or [], self.columns or []
+        absent = [name for name in names if name not in own_names]
         if absent:
             raise ValueError(f"the {axis} features lack {absent}, which they had before")
-        columns = self.columns
-        if self.names != names:
-            columns = [columns[self.names.index(name)] for name in names]
-        values = _encode(encoders, columns, names, len(self.labels))[0] - training.center
+        if own_names != names:
+            columns = [columns[own_names.index(name)] for name in names]
+        values = _encode(encoders, columns, names, len(self.labels))[0] - center
         return replace(
             training, labels=self.labels, values=values.astype(np.float32), columns=columns
         )
@@ -223,3 +224,10 @@ def join_features(first: SideFeatures | None, more: SideFeatures | None) -> Side
     if first is None or more is None:
         return first or more
     return first.extend(more)
+
+
+def add_features(known: SideFeatures | None, table: Any, axis: Labels) -> SideFeatures | None:
+    """The known features and those in a DataFrame, whose labels may then all be new."""
+    if known is None:
+        return read_features(table, axis)
+    return join_features(known, SideFeatures.read(table, axis.axis))

@@ -15,7 +15,7 @@ from discretemc._utils.arrays import Codes, Floats, Offsets, frozen
 from discretemc._utils.params import check_choice
 from discretemc._utils.records import record
 from discretemc._utils.runtime import require_memory
-from discretemc.data.features import SideFeatures, join_features, read_features
+from discretemc.data.features import SideFeatures, add_features, join_features, read_features
 from discretemc.data.growth import grow_scales
 from discretemc.data.inference import infer_scales
 from discretemc.data.labels import UNKNOWN, Labels
@@ -217,6 +217,13 @@ class Observations:
         return self._with(
             row_features=read_features(row_features, self.row_axis) or self.row_features,
             col_features=read_features(col_features, self.col_axis) or self.col_features,
+        )
+
+    def with_more_features(self, row_table: Any, col_table: Any) -> "Observations":
+        """With the features of further labels, encoded as the present ones are."""
+        return self._with(
+            row_features=add_features(self.row_features, row_table, self.row_axis),
+            col_features=add_features(self.col_features, col_table, self.col_axis),
         )
 
     def with_feature_labels(self) -> "Observations":

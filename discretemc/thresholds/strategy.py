@@ -171,7 +171,7 @@ class ThresholdStrategy(WrappingCompleter):
         """The wrapped completer's real-valued estimates."""
         return self._ask(rows, cols)[0]
 
-    def predict(self, rows: Any, cols: Any) -> NDArray[Any]:
+    def predict(self, rows: Any, cols: Any) -> NDArray[Any]:  # type: ignore[override]
         """The level that each estimate falls on. In a real-valued column, the estimate itself."""
         estimates, col_codes = self._ask(rows, cols)
         scales = self.observations_.scales
