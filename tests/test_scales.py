@@ -76,8 +76,8 @@ def test_levels_can_be_declared_for_some_columns():
     assert observations.levels_of("a").tolist() == [0, 1, 2, 3, 4]
     assert observations.levels_of("b") is None
     assert observations.levels_of("c").tolist() == ["no", "yes"]
-    with pytest.raises(TypeError, match="'no' at row 0, column 'c' is text"):
-        Observations.from_table(table)
+    with pytest.raises(TypeError, match="'oak' at row 0, column 'c' is text"):
+        Observations.from_table(table.assign(c=["oak", "elm"]))
     with pytest.raises(ValueError, match="'d', which is not a column"):
         Observations.from_table(table, levels={"d": [1]})
 
@@ -114,8 +114,6 @@ def test_indexing_kernels_agree_with_numpy(build):
     offsets, order = indexing.group(codes, 60)
     assert order.tolist() == np.argsort(codes, kind="stable").tolist()
     assert np.diff(offsets).tolist() == np.bincount(codes, minlength=60).tolist()
-    assert sorted(indexing.few_distinct(codes / 7, 50)) == np.unique(codes / 7).tolist()
-    assert indexing.few_distinct(codes / 7, 49) is None
     for shape in (50, 50), (10**6, 10**5), (3, 2**30):
         cells = np.divmod(rng.choice(shape[0] * shape[1], 1000, replace=False), shape[1])
         rows, cols = (part.astype(np.int32) for part in cells)

@@ -167,8 +167,3 @@ def infer_scales(
     """The scales of long entries. Declared levels hold for every column."""
     col_counts = indexing.count(cols, shape[1])
     return infer_scales_in_parts(in_one_part(values, cols), col_counts, shape[0], declared)
-
-
-def infer_levels(values: Floats) -> Floats:
-    """The levels of values that share one scale; none if they are real numbers."""
-    return scale_from_counts([count_values(values)]).levels

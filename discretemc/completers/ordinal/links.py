@@ -1,1 +1,0 @@
-from discretemc.completers.latent.links import FAR, Links  # noqa: F401

@@ -1,1 +1,0 @@
-from discretemc.completers.latent.predictive import PredictiveCompleter  # noqa: F401

@@ -1,1 +1,0 @@
-from discretemc.completers.latent.segmenting import choose_links  # noqa: F401
