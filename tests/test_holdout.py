@@ -3,7 +3,7 @@
 import numpy as np
 
 import discretemc as dmc
-from discretemc.data.holdout import select_entries, without
+from discretemc.data.holdout import select_entries, select_in_shard, without
 
 
 def test_sparing_a_last_entry_spares_its_mirror_image():
@@ -16,3 +16,11 @@ def test_sparing_a_last_entry_spares_its_mirror_image():
         zip(cols[held], rows[held], strict=True)
     )
     assert without(data, held).row_counts.all()
+
+
+def test_shards_select_the_cells_that_the_whole_would():
+    rows, cols = np.divmod(np.arange(10_000), 100)
+    whole = select_in_shard(rows, cols, 0.2, seed=1)
+    later = select_in_shard(rows[3000:], cols[3000:], 0.2, seed=1)
+    assert np.array_equal(whole[whole >= 3000], 3000 + later)
+    assert 1850 < len(whole) < 2150

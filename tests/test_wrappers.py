@@ -14,7 +14,7 @@ WRAPPERS = {
     "grid": dmc.GridThresholds,
     "search": lambda completer, **settings: dmc.GridSearch(completer, {}, cv=2, **settings),
 }
-OPTIONS = ["probabilities", "intervals", "updates", "new rows", "draws", "features", "screening"]
+OPTIONS = ["probabilities", "intervals", "updates", "new rows", "draws", "features"]
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +54,7 @@ def test_forwarded_answers_are_the_wrapped_completers(wrap, data):
     wrapper.fit(data.train)
     for name in ("predict_proba", "predict_interval", "sample", "predict_continuous"):
         assert np.array_equal(getattr(wrapper, name)(*cells), getattr(alone, name)(*cells))
+    assert np.array_equal(wrapper.screening()[0], alone.screening()[0])
     pd.testing.assert_frame_equal(wrapper.recommend(n=2), alone.recommend(n=2))
     more = dmc.Observations([99, 99, data.train.rows[0]], [0, 1, data.train.cols[0]], [5, 4, 1])
     for model in (alone, wrapper):

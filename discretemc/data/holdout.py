@@ -1,7 +1,8 @@
 """Set entries aside, so that a model can be judged on cells that it was not fitted on.
 
 Every split and every hold-out goes through ``select_entries``, which alone knows which entries
-must stay together.
+must stay together. The exception is a worker that sees only its own rows: it has
+``select_in_shard``.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from discretemc._utils.arrays import Integers
+from discretemc._utils.arrays import Floats, Integers
 from discretemc._utils.runtime import RandomState, seed_from
 from discretemc.data.observations import Observations
 
@@ -88,6 +89,22 @@ def select_entries(
         if spare_last:
             entries = _sparing_last_entries(observations, groups, entries)
         yield entries
+
+
+def hash_uniform(seed: int, *keys: Integers) -> Floats:
+    """A number from 0 to 1 for each tuple of keys, whichever shard draws it."""
+    state = np.full(len(keys[0]), seed, np.uint64)
+    for key in keys:
+        state += key.astype(np.uint64)
+        for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
+            state *= np.uint64(multiplier)
+            state ^= state >> np.uint64(32)
+    return state / 2.0**64
+
+
+def select_in_shard(rows: Integers, cols: Integers, share: float, seed: int) -> Integers:
+    """The positions of about that share of the cells, the same however the entries are sharded."""
+    return np.flatnonzero(hash_uniform(seed, rows, cols) < share)
 
 
 def without(observations: Observations, entries: Integers) -> Observations:

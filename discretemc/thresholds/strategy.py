@@ -154,6 +154,10 @@ class ThresholdStrategy(WrappingCompleter):
         start, stop = seen.scales.offsets[scale : scale + 2]
         return self._upper_bounds()[start:stop][:-1]
 
+    def screening(self) -> Any:
+        """The wrapped completer's shortcut for ``recommend``, or None if it has none."""
+        return self.completer_.screening() if self.passes_on("screening") else None
+
     def level_codes(self, rows: Codes, cols: Codes) -> Floats:
         estimates = self.estimate_any(rows, cols)
         return self.observations_.scales.snap(estimates, cols, self._upper_bounds())
