@@ -97,16 +97,21 @@ class PlainTable:
         codes, texts = pd.factorize(np.asarray(fills, object))
         return np.array([respelled(text) for text in texts], object)[codes]
 
-    def with_fills(self, col: int, rows: Integers, fills: Any) -> Any:
-        """The sheet's column, with the library's fills in those rows."""
-        cells = self.sheet.cells[col]
-        filled = cells.to_numpy(object, copy=True)
-        filled[rows] = np.asarray(self.respell(col, fills), object)
+    def with_fills(self, fills: dict[int, tuple[Integers, Any]]) -> pd.DataFrame:
+        """The sheet's cells with the library's fills: for each column, the rows and the values."""
+        cells = self.sheet.cells
         if self.sheet.kind != "typed":
-            return filled
-        if isinstance(cells.dtype, pd.CategoricalDtype):
-            return pd.Categorical(filled, dtype=cells.dtype if col in self.marks else fills.dtype)
-        return pd.array(filled, cells.dtype)
+            filled = cells.to_numpy(object, copy=True)
+            for col, (rows, values) in fills.items():
+                filled[rows, col] = np.asarray(self.respell(col, values), object)
+            return pd.DataFrame(filled, dtype=object, copy=False)
+        columns = {}
+        for col, (rows, values) in fills.items():
+            filled = cells[col].to_numpy(object, copy=True)
+            filled[rows] = np.asarray(self.respell(col, values), object)
+            is_category = isinstance(values.dtype, pd.CategoricalDtype)  # it may have gained one
+            columns[col] = pd.array(filled, values.dtype if is_category else cells[col].dtype)
+        return replaced(cells, columns)
 
 
 def _find_marks(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from discretemc.cli.messages import listed, quoted
 from discretemc.cli.spelling import as_stored, as_text, plain_number
-from discretemc.tables.spelling import as_word
+from discretemc.tables.spelling import as_word, is_gap
 
 _KINDS = ("continuous", "nominal")
 
@@ -105,9 +105,14 @@ def ignored(options: Namespace, columns: Columns) -> list[str]:
 
 def schema_keywords(options: Namespace, columns: Columns) -> dict[str, Any]:
     """For ``Schema.infer``. Under the key None stands what is said of every column."""
+    missing = {  # a mark such as NA is a gap anyway
+        name: [code for code in codes if not is_gap(code)]
+        for name, codes in codes_by_column(options.missing, columns).items()
+        if not codes or not all(map(is_gap, codes))
+    }
     return {
         "levels": _levels(options.levels, columns) or None,
-        "missing": codes_by_column(options.missing, columns) or None,
+        "missing": missing or None,
         "bounds": _bounds(options.bounds, columns) or None,
         "ignore": ignored(options, columns) or None,
     }

@@ -37,6 +37,8 @@ class Sheet:
     may_group_digits: bool = False
     """False if no cell can be a number with a comma or grouped digits, which saves looking."""
 
+    _distinct: dict[int, tuple[Integers, list[str]]] = field(default_factory=dict, init=False)
+
     @property
     def width(self) -> int:
         return self.cells.shape[1]
@@ -84,8 +86,12 @@ class Sheet:
 
     def distinct(self, col: int) -> tuple[Integers, list[str]]:
         """A column as codes into its different texts."""
-        codes, cells = pd.factorize(self.cells[col].to_numpy(object), use_na_sentinel=False)
-        return codes, list(map(as_text, cells.tolist()))
+        if col not in self._distinct:
+            codes, cells = pd.factorize(self.cells[col].to_numpy(object))
+            texts = list(map(as_text, cells.tolist()))
+            has_nulls = bool((codes < 0).any())
+            self._distinct[col] = np.where(codes < 0, len(texts), codes), texts + [""] * has_nulls
+        return self._distinct[col]
 
     def examples(self, col: int) -> list[str]:
         """The different texts at the top of a column."""
@@ -98,11 +104,11 @@ class Sheet:
 
     @cached_property
     def empty_rows(self) -> Bools:
-        rows = np.arange(len(self.cells))
-        for col in range(self.width):
+        codes, texts = self.distinct(0)
+        rows = np.flatnonzero(np.array([not text.strip() for text in texts], bool)[codes])
+        for col in range(1, self.width):
             if len(rows):
-                codes, cells = pd.factorize(self.cells[col].iloc[rows], use_na_sentinel=False)
-                rows = rows[np.array([not as_text(cell).strip() for cell in cells])[codes]]
+                rows = rows[[not as_text(cell).strip() for cell in self.cells[col].iloc[rows]]]
         return np.bincount(rows, minlength=len(self.cells)) > 0
 
     def without(self, is_dropped: Bools) -> "Sheet":

@@ -1,9 +1,6 @@
-"""What every layout offers the commands, and how each speaks with the library."""
+"""What every layout offers the commands."""
 
-import warnings
-from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -14,7 +11,6 @@ from discretemc.cli.decimals import PlainTable
 from discretemc.cli.messages import in_options, listed
 from discretemc.cli.sheet import Sheet
 from discretemc.tables import Schema
-from discretemc.tables.errors import CellError, UnfilledWarning
 
 
 @dataclass(frozen=True)
@@ -35,26 +31,6 @@ class Layout(Protocol):
     def observations(self) -> dmc.Observations: ...
 
     def fill(self, method: Any) -> Filled: ...
-
-
-@contextmanager
-def placing(place: Callable[[int, Any], str]) -> Iterator[None]:
-    """Give an error about a cell its place in the file, from its row and its column's name."""
-    try:
-        yield
-    except CellError as error:
-        raise ValueError(f"{place(error.row, error.column)}: {error.problem}") from None
-
-
-def complete(
-    frame: pd.DataFrame, schema: Schema, method: Any, options: Namespace, **keywords: Any
-) -> pd.DataFrame:
-    if options.loss:
-        keywords["loss"] = options.loss
-    seeds = {"random_state": options.seed, "n_jobs": options.jobs}
-    with warnings.catch_warnings():  # describe_columns has named those columns
-        warnings.filterwarnings("ignore", "columns (that are left|with nothing)", UnfilledWarning)
-        return dmc.complete(frame, method, schema=schema, **seeds, **keywords)
 
 
 def describe_columns(schema: Schema, label: Callable[[Any], str]) -> list[str]:

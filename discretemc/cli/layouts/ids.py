@@ -33,7 +33,7 @@ class Ids:
         codes = of_text[codes]
         first_lines = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
         if "" in names:
-            line = first_lines[names.get_loc("")]
+            line = int(np.argmax(codes == names.get_loc("")))
             raise ValueError(f"{sheet.place(line, col)}: the id is blank")
         folded = pd.Index([name.lower() if name.isascii() else as_word(name) for name in names])
         if case is None and not folded.is_unique:

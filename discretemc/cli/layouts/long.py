@@ -111,12 +111,12 @@ class Long:
         if not is_dense or lines.shape[1] > len(self.ids[1].names):
             return Entries(lines, keywords, options)
         pivot = Pivot(lines, keywords, options)
-        if all(column.role == "filled" for column in pivot.schema.columns):
+        if all(column.role == "filled" for column in pivot.table.schema.columns):
             return pivot
         # An item with hardly any ratings is no tick box: it is on the others' scale.
         with suppress(ValueError):
             entries = Entries(lines, keywords, options)
-            if entries.schema.columns[0].kind == "ordered":
+            if entries.table.schema.columns[0].kind == "ordered":
                 return entries
         return pivot
 
@@ -134,7 +134,7 @@ class Long:
         used = [rows.col, cols.col, self.value_col, *covariates]
         if others := [col for col in range(sheet.width) if col not in used]:
             sentences.append(f"Left alone (other columns): {sheet.labels(others)}.")
-        return sentences + describe_columns(self.matrix.schema, quoted)
+        return sentences + describe_columns(self.matrix.table.schema, quoted)
 
     def observations(self) -> dmc.Observations:
         return self.matrix.observations()
@@ -155,8 +155,7 @@ class Long:
         wanted = np.flatnonzero(is_wanted)
         texts = answer(lines.rows[wanted], lines.cols[wanted])
         wanted, texts = wanted[texts != ""], texts[texts != ""]
-        values = self.plain.with_fills(self.value_col, wanted, texts)
-        cells = replaced(sheet.cells, {self.value_col: values})
+        cells = self.plain.with_fills({self.value_col: (wanted, texts)})
         if not adds_lines:
             return Filled(sheet, [cells], len(wanted), "on request")
         n_added = self._is_filled_column().sum() * lines.shape[0]
@@ -165,7 +164,7 @@ class Long:
         return Filled(sheet, blocks, len(wanted) + int(n_added), "on added lines")
 
     def _is_filled_column(self) -> Bools:
-        roles = [column.role == "filled" for column in self.matrix.schema.columns]
+        roles = [column.role == "filled" for column in self.matrix.table.schema.columns]
         return np.resize(roles, self.lines.shape[1])
 
     def _asked_cells(self, is_wanted: Bools) -> Bools | None:

@@ -10,11 +10,10 @@ import pandas as pd
 
 import discretemc as dmc
 from discretemc._utils.arrays import Bools, Integers
-from discretemc.cli.layouts.common import complete, placing
+from discretemc.cli.layouts.table import Table
 from discretemc.cli.messages import quoted
 from discretemc.cli.sheet import Sheet
 from discretemc.filling.answers import legal_answers
-from discretemc.tables.schema import Reading, read_table
 
 Answer = Callable[[Integers, Integers], np.ndarray]
 """From codes of row ids and column ids to the text of each cell; blank where a gap stays."""
@@ -41,10 +40,10 @@ class Lines:
     def keys(self) -> Integers:
         return self.rows * self.shape[1] + self.cols
 
-    def read_values(self, lines: Integers, keywords: dict[str, Any]) -> Reading:
+    def read_values(self, lines: Integers, keywords: dict[str, Any]) -> Table:
         """The values of those lines, as one column."""
-        with placing(lambda row, _: self.sheet.place(lines[row], self.value_col)):
-            return read_table(self.texts.iloc[lines].to_frame(), from_text=True, **keywords)
+        frame = self.texts.iloc[lines].to_frame().reset_index(drop=True)
+        return Table(frame, keywords, lambda row, _: self.sheet.place(lines[row], self.value_col))
 
     def refuse_repeats(self, lines: Integers) -> None:
         keys = pd.Index(self.keys()[lines])
@@ -77,16 +76,13 @@ class Pivot:
         cells = np.append(texts, "")[line_of_cell]
         repeated = np.flatnonzero(np.bincount(keys)[keys] > 1)
         is_repeated_gap = self._merge_repeats(cells, repeated, keywords)
-        self.frame = pd.DataFrame(cells.reshape(lines.shape), columns=lines.col_names, dtype=object)
+        frame = pd.DataFrame(cells.reshape(lines.shape), columns=lines.col_names, dtype=object)
 
-        def place(row: int, name: str) -> str:
-            line = line_of_cell[row * lines.shape[1] + lines.col_names.get_loc(name)]
-            return lines.sheet.place(line, lines.value_col)
+        def place(row: int, col: int) -> str:
+            return lines.sheet.place(line_of_cell[row * lines.shape[1] + col], lines.value_col)
 
-        with placing(place):
-            self.reading = read_table(self.frame, from_text=True, **keywords)
-        self.schema = self.reading.schema
-        self.is_gap: Bools = self.reading.is_gap[lines.rows, lines.cols]
+        self.table = Table(frame, keywords, place)
+        self.is_gap: Bools = self.table.reading.is_gap[lines.rows, lines.cols]
         self.is_gap[repeated] = is_repeated_gap
 
     def _merge_repeats(self, cells: Any, repeated: Integers, keywords: dict[str, Any]) -> Bools:
@@ -95,7 +91,7 @@ class Pivot:
             return np.zeros(0, bool)
         lines, rule = self.lines, self.options.duplicates
         read = lines.read_values(repeated, {"missing": _shared(keywords, "")["missing"]})
-        is_gap = read.is_gap[:, 0]
+        is_gap = read.reading.is_gap[:, 0]
         seen = repeated[~is_gap]
         if rule is None:
             lines.refuse_repeats(seen)
@@ -111,14 +107,15 @@ class Pivot:
         return is_gap
 
     def observations(self) -> dmc.Observations:
-        return self.reading.observations().with_features(row_features=self.lines.row_features)
+        return self.table.reading.observations().with_features(row_features=self.lines.row_features)
 
     def fit(self, method: Any, is_asked: Bools | None) -> Answer:
         features = self.lines.row_features
         keywords = {} if features is None else {"row_features": features}
-        filled = complete(self.frame, self.schema, method, self.options, where=is_asked, **keywords)
-        cells = filled.to_numpy(object)
-        cells = np.where(self.reading.is_gap & (cells == self.frame.to_numpy(object)), "", cells)
+        cells = np.where(self.table.reading.is_gap, "", self.table.texts)
+        fills = self.table.fills(method, self.options, where=is_asked, **keywords)
+        for col, (rows, values) in fills.items():
+            cells[rows, col] = values
         return lambda rows, cols: cells[rows, cols]
 
 
@@ -129,14 +126,14 @@ class Entries:
         self.lines, self.options = lines, options
         shared = _shared(keywords, lines.texts.name)
         self.bounds, self.is_declared = shared["bounds"], shared["levels"] is not None
-        self.reading = lines.read_values(np.arange(len(lines.texts)), shared)
-        self.schema, self.is_gap = self.reading.schema, self.reading.is_gap[:, 0]
+        self.table = lines.read_values(np.arange(len(lines.texts)), shared)
+        self.is_gap = self.table.reading.is_gap[:, 0]
         # Numbers are quicker than text. They agree where both ids name one thing, as in a network.
         names = lines.row_names.union(lines.col_names).sort_values()
         self.labels = names.get_indexer(lines.row_names), names.get_indexer(lines.col_names)
 
     def observations(self) -> dmc.Observations:
-        lines, rule, (column,) = self.lines, self.options.duplicates, self.schema.columns
+        lines, rule, (column,) = self.lines, self.options.duplicates, self.table.schema.columns
         if column.role != "filled":
             label = lines.sheet.label(lines.value_col)
             raise ValueError(f"{lines.sheet.name} has no values in column {label}: {column.reason}")
@@ -145,7 +142,7 @@ class Entries:
             levels = range(len(column.words)) if column.words else column.levels or "continuous"
         if levels not in (None, "continuous") and rule in ("mean", "sum"):
             raise ValueError(f"a {rule} need not be a level; use --duplicates last")
-        numbers, (row_labels, col_labels) = self.reading.cells[:, 0], self.labels
+        numbers, (row_labels, col_labels) = self.table.reading.cells[:, 0], self.labels
         # A gap for every id, so that those which only --cells names are known too.
         n_ids = max(lines.shape)
         rows = np.append(row_labels[lines.rows], np.resize(row_labels, n_ids))
@@ -173,7 +170,7 @@ class Entries:
         row_codes = seen.row_axis.encode(self.labels[0])
         col_codes = seen.col_axis.encode(self.labels[1])
         known = pd.Index(seen.row_codes.astype(np.int64) * seen.shape[1] + seen.col_codes)
-        examples = self.lines.texts.drop_duplicates()
+        words = self.table.schema.columns[0].words
 
         def answer(rows: Integers, cols: Integers) -> np.ndarray:
             rows, cols = row_codes[rows], col_codes[cols]
@@ -182,6 +179,8 @@ class Entries:
             if is_gap.any():
                 loss = self.options.loss
                 numbers[is_gap] = legal_answers(method, seen, rows[is_gap], cols[is_gap], loss)
-            return self.schema.decode(numbers, examples)
+            if words:
+                return np.array(words, object)[numbers.astype(int)]
+            return self.table.spell(numbers, 0)
 
         return answer

@@ -3,15 +3,13 @@
 from argparse import Namespace
 from typing import Any
 
-import numpy as np
-
 import discretemc as dmc
 from discretemc.cli import declarations
-from discretemc.cli.decimals import plain_table, replaced
-from discretemc.cli.layouts.common import Filled, complete, describe_columns, placing
+from discretemc.cli.decimals import plain_table
+from discretemc.cli.layouts.common import Filled, describe_columns
+from discretemc.cli.layouts.table import Table
 from discretemc.cli.messages import counted, listed
 from discretemc.cli.sheet import Sheet
-from discretemc.tables import Schema
 
 
 class Wide:
@@ -25,8 +23,9 @@ class Wide:
         if self.sheet is not sheet and first.role == "filled" and not roles & {"id", "ignored"}:
             self._read(sheet)
         if not any(column.role == "filled" for column in self.schema.columns):
+            where = f"{sheet.name}, {sheet.remarks[0]}," if sheet.kind == "workbook" else sheet.name
             raise ValueError(
-                f"{sheet.name} has no column of values; for answers in words, give their order, "
+                f"{where} has no column of values; for answers in words, give their order, "
                 "such as --levels never,sometimes,often"
             )
 
@@ -35,12 +34,8 @@ class Wide:
         ignored = [self.position[key] for key in keywords["ignore"] or []]
         self.sheet = sheet
         self.plain = plain_table(sheet, list(range(sheet.width)), self.options.decimal, ignored)
-        with placing(self._place):
-            from_text = sheet.kind != "typed"
-            self.schema = Schema.infer(self.plain.frame, from_text=from_text, **keywords)
-
-    def _place(self, row: int, key: str) -> str:
-        return self.sheet.place(row, self.position[key])
+        self.table = Table(self.plain.frame, keywords, sheet.place, is_text=sheet.kind != "typed")
+        self.schema = self.table.schema
 
     def _label(self, key: str) -> str:
         return self.sheet.label(self.position[key])
@@ -54,26 +49,13 @@ class Wide:
         ]
 
     def observations(self) -> dmc.Observations:
-        with placing(self._place):
-            return self.schema.observations(self.plain.frame)
+        return self.table.reading.observations()
 
     def fill(self, method: Any) -> Filled:
         if self.options.cells:
             raise ValueError("--cells is for long files; in a wide table every gap is filled")
-        sheet, frame = self.sheet, self.plain.frame
-        where = declarations.may_fill(self.options, self.columns, frame)
-        with placing(self._place):
-            filled = complete(frame, self.schema, method, self.options, where=where)
-        columns, n_gaps = {}, 0
-        for col, ((_, before), (_, after)) in enumerate(
-            zip(frame.items(), filled.items(), strict=True)
-        ):
-            if sheet.kind == "typed":
-                rows = np.flatnonzero(after.ne(before).fillna(True) & after.notna())
-            else:
-                rows = np.flatnonzero(after.to_numpy(object) != before.to_numpy(object))
-            if len(rows):
-                columns[col] = self.plain.with_fills(col, rows, after.array[rows])
-                n_gaps += len(rows)
-        cells = replaced(sheet.cells, columns)
-        return Filled(sheet, [cells], n_gaps, f"in {counted(len(columns), 'column')}")
+        where = declarations.may_fill(self.options, self.columns, self.plain.frame)
+        fills = self.table.fills(method, self.options, where=where)
+        n_gaps = sum(len(rows) for rows, _ in fills.values())
+        cells = self.plain.with_fills(fills)
+        return Filled(self.sheet, [cells], n_gaps, f"in {counted(len(fills), 'column')}")
