@@ -12,7 +12,7 @@ from toys import ColumnMeans, RefilledSVD
 
 import discretemc as dmc
 from discretemc.datasets import make_survey
-from discretemc.filling import EmptyColumnWarning
+from discretemc.filling import EmptyColumnWarning, UnfilledWarning
 
 TABLE, FULL = make_survey(500, random_state=0)
 TRAIN, NEW = TABLE[:400], TABLE[400:]
@@ -113,3 +113,18 @@ def test_no_observed_value_is_rounded():
 def test_declared_codes_are_gaps_in_new_rows_too():
     imputer = dmc.Imputer(ColumnMeans(), missing=[9], levels=[1, 2, 3]).fit([[1], [3], [9]])
     assert imputer.transform([[9], [1]]).tolist() == [[2], [1]]
+
+
+def test_a_usual_answer_that_training_lacked_is_kept():
+    imputer = dmc.Imputer(ColumnMeans()).fit([["never", 1], ["often", 1], ["often", 1]])
+    assert imputer.transform([["always", None], [None, 1]]).tolist() == [
+        ["always", 1],
+        ["often", 1],
+    ]
+
+
+def test_gaps_that_only_new_rows_have_are_named_if_they_stay():
+    table = pd.DataFrame({"note": ["a", "b"], "x": [1, 2]})
+    imputer = dmc.Imputer(ColumnMeans()).fit(table)
+    with pytest.warns(UnfilledWarning, match="'note'"):
+        imputer.transform(table.assign(note=["a", None]))

@@ -102,7 +102,7 @@ def test_a_skipped_question_is_reported_with_its_group_and_kept_by_where():
 
 
 def test_repeating_forms_are_reported_and_no_person_gets_two_sexes():
-    with pytest.warns(TableWarning) as caught:
+    with pytest.warns(UserWarning, match="blank for|left as they are|do not connect") as caught:
         filled = fill(case("repeating-forms"))
     said = " ".join(str(warning.message) for warning in caught)
     assert "'height', 'sex' in all 120 rows where 'redcap_repeat_instrument' is 'vitals'" in said

@@ -9,8 +9,10 @@ import numpy as np
 from discretemc import registry
 from discretemc._utils.params import check_choice, check_integer
 from discretemc._utils.runtime import RandomState, require_memory
+from discretemc.core.base import BaseCompleter
 from discretemc.core.protocol import Completer, offers
 from discretemc.core.wrapping import fresh_copy, parameters_of
+from discretemc.data.connectivity import warn_if_unconnected
 from discretemc.data.observations import Observations
 from discretemc.data.values import TableLevels
 from discretemc.filling.answers import LOSSES, answers_by_loss, legal, legal_answers
@@ -76,13 +78,19 @@ def _is_fitted_by_loss(model: Any) -> bool:
     return "loss" in parameters_of(type(model))
 
 
+def _fit(model: Any, seen: Observations, fit_params: dict[str, Any]) -> None:
+    if not isinstance(model, BaseCompleter):  # whose own fit says so
+        warn_if_unconnected(seen)
+    model.fit(seen, **fit_params)
+
+
 def _best_guesses(
     model: Any, fit_params: dict[str, Any], seen: Observations, plan: Plan, losses: Any
 ) -> Any:
     values = np.empty(len(plan.rows))
     needs_fit_for_each = _is_fitted_by_loss(model)
     if not needs_fit_for_each:
-        model.fit(seen, **fit_params)
+        _fit(model, seen, fit_params)
     for loss in dict.fromkeys(losses):
         cells = (losses == loss)[plan.cols]
         if not cells.any():
@@ -91,7 +99,7 @@ def _best_guesses(
         if needs_fit_for_each:
             own = fresh_copy(model)
             own.loss = loss or own.loss
-            own.fit(seen, **fit_params)
+            _fit(own, seen, fit_params)
             values[cells] = legal_answers(own, seen, rows, cols)
         else:
             values[cells] = legal_answers(model, seen, rows, cols, loss)
@@ -215,7 +223,7 @@ def complete_multiple(
     if not len(plan.rows):
         return [plan.filled(np.empty(0)) for _ in range(n_draws)]
     seen, (rows, cols) = plan.observations(), plan.asked
-    model.fit(seen, **fit_params)
+    _fit(model, seen, fit_params)
     labels = seen.row_axis.decode(rows), seen.col_axis.decode(cols)
     draws = model.sample(*labels, n_draws, random_state=random_state)
     if len(draws) != n_draws:

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from discretemc import registry
-from discretemc._utils.arrays import Codes
+from discretemc._utils.arrays import Bools, Codes
 from discretemc._utils.runtime import RandomState, thread_count
 from discretemc.core.protocol import Completer, offers
 from discretemc.data.values import TableLevels, is_ordered
@@ -82,8 +82,8 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         The fitted method.
     filled_features_ : array of int
         The positions of the columns that get filled.
-    indicator_features_ : array of int
-        The positions of the columns whose gaps are marked.
+    features_with_gaps_ : array of int
+        The positions of the columns that had gaps in training.
     columns_in_ : Index or None
         The columns of a training DataFrame, which a DataFrame to transform must have too.
     n_features_in_, feature_names_in_
@@ -135,6 +135,10 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
     def filled_features_(self) -> Any:
         return self._positions("filled")
 
+    @property
+    def _marked_features(self) -> Any:
+        return self.features_with_gaps_ if self.add_indicator else self.features_with_gaps_[:0]
+
     def _frame(self, X: Any) -> pd.DataFrame:
         if not _has_names(X):
             check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
@@ -152,13 +156,14 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         seen = read.observations(row_features, col_features).without_names()
         if not len(seen):
             raise ValueError("there is too little data to fit: no number or level is observed")
-        report_unfilled(read, with_empty=not self.keep_empty_features)
+        has_gap = read.is_gap.any(axis=0)
+        self._report(read, has_gap | read.schema.has_stray_word)
         model.fit(seen)
         row_space = None if offers(model, "new rows") else RowSpace.of(model, seen)
         validate_data(self, X, skip_check_array=True)
         self.schema_, self.completer_, self.row_space_ = read.schema, model, row_space
         self.col_labels_ = seen.col_labels
-        self.indicator_features_ = np.flatnonzero(read.is_gap.any(axis=0) & self.add_indicator)
+        self.features_with_gaps_ = np.flatnonzero(has_gap)
         self.columns_in_ = frame.columns if _has_names(X) else None
         return self
 
@@ -175,10 +180,18 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         frame = self._frame(X)
         self._check_columns(X, frame)
         read = self.schema_.read_by_position(X if is_foreign(X) else frame, frame)
-        rows, cols = read.gaps()
+        has_new_gap = read.is_gap.any(axis=0)
+        has_new_gap[self.features_with_gaps_] = False  # those were named by fit
+        self._report(read, has_new_gap)
+        rows, cols = read.gaps(read.is_gap)
         estimates = self._estimates(read, row_features, rows, cols)
         values = legal(estimates, self.completer_, self.schema_.scales, cols)
         return self._output(read.filled(rows, cols, values), read)
+
+    def _report(self, read: Reading, has_gap: Bools) -> None:
+        if self.keep_empty_features:
+            has_gap = has_gap & [column.role != "empty" for column in read.schema.columns]
+        report_unfilled(read, has_gap)
 
     def _check_columns(self, X: Any, frame: pd.DataFrame) -> None:
         """scikit-learn compares only names that are text, but ids such as a film's matter too."""
@@ -210,7 +223,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The names of the columns that ``transform`` gives."""
         names = super().get_feature_names_out(input_features)
-        marks = [f"missingindicator_{name}" for name in names[self.indicator_features_]]
+        marks = [f"missingindicator_{name}" for name in names[self._marked_features]]
         return np.array([*names[self._kept_features()], *marks], object)
 
     def _output(self, filled: Any, read: Reading) -> Any:
@@ -219,7 +232,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         library = chosen.get("transform", get_config()["transform_output"])
         zeroed = self._positions("empty") if self.keep_empty_features else []
         zeroed_columns = {k: _with_zeros(read, k) for k in zeroed if read.is_gap[:, k].any()}
-        marks = read.is_gap[:, self.indicator_features_]
+        marks = read.is_gap[:, self._marked_features]
         if library == "polars":
             return self._as_polars(filled, zeroed_columns, marks)
         frame = as_frame(filled)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from discretemc._utils.arrays import Bools, Floats
+from discretemc.data.observations import Observations
 from discretemc.filling.notices import blank_groups, report_blank_groups, report_unfilled
 from discretemc.tables.frames import as_frame
 from discretemc.tables.options import by_column
@@ -49,8 +50,9 @@ class Plan:
     def __init__(self, read: Reading, where: Any, *, has_features: bool) -> None:
         self.read = read
         is_asked = _asked_cells(where, read.frame)
-        report_unfilled(read, is_asked)
-        self.rows, self.cols = self.asked = read.gaps(is_asked)
+        is_wanted = read.is_gap if is_asked is None else read.is_gap & is_asked
+        report_unfilled(read, is_wanted.any(axis=0) | read.schema.has_stray_word)
+        self.rows, self.cols = self.asked = read.gaps(is_wanted)
         self.subjects = Subjects.of(read) if len(self.rows) else None
         self.long = None
         if self.subjects and not has_features:  # features describe the table's own rows
@@ -60,13 +62,13 @@ class Plan:
             self.asked = self.long.cells(self.rows, self.cols)
             self.is_carried = self.long.subjects.is_constant
         elif len(self.rows):
-            groups = blank_groups(read, read.is_gap if is_asked is None else read.is_gap & is_asked)
+            groups = blank_groups(read, is_wanted)
             report_blank_groups(read, groups)
             if self.subjects:  # what one form asks once holds on a subject's other forms too
                 is_skipped = np.isin(read.schema.used, [k for g in groups for k in g.columns])
                 self.is_carried = is_skipped & self.subjects.is_constant
 
-    def observations(self) -> Any:
+    def observations(self) -> Observations:
         entries = self.long.observations(self.read) if self.long else self.read.observations()
         return entries.without_names()
 

@@ -110,7 +110,7 @@ def _give_imputer_a_schema(attributes: Fields) -> Fields:
         reason, name = "as in training", columns[position].name
         columns[position] = Column(name, "filled", reason, *kind_of(scale), scale.names)
     attributes["schema_"] = Schema(tuple(columns), scales)
-    attributes["indicator_features_"] = np.empty(0, np.intp)
+    attributes["features_with_gaps_"] = np.arange(len(columns))
     return attributes
 
 

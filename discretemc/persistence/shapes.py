@@ -254,7 +254,7 @@ MODEL_SHAPES: dict[str, Shapes] = {
         "feature_names_in_?": "object[features]",
         "columns_in_?": "[features]",
         "col_labels_": "[cols]",
-        "indicator_features_": "int[marked] < features",
+        "features_with_gaps_": "int[gapped] < features",
         "schema_.columns": "[features]",
         "schema_.used": "[cols]",
         "schema_.scales.of_column": "[cols]",

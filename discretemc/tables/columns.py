@@ -46,7 +46,9 @@ class Column:
     missing : tuple
         The declared codes that mean a gap.
     is_declared : bool
-        Whether the user gave its levels.
+        Whether the user gave its levels, so that any other value is an error.
+    is_guessed : bool
+        Whether its levels are only the words seen, so that another in a new row is let be.
     """
 
     name: Any
@@ -57,6 +59,7 @@ class Column:
     words: tuple[Any, ...] | None = None
     missing: tuple[Any, ...] = ()
     is_declared: bool = False
+    is_guessed: bool = False
 
     @property
     def is_used(self) -> bool:
@@ -73,6 +76,7 @@ class Verdict:
     scale: Scale | None = None
     categories: tuple[Any, ...] | None = None
     is_declared: bool = False
+    is_guessed: bool = False
 
     @classmethod
     def declared(cls, scale: Scale) -> "Verdict":
@@ -89,7 +93,8 @@ class Verdict:
         words = self.scale.names if self.scale and self.is_used else None
         if self.categories is not None:
             kind, levels = "nominal", self.categories
-        return Column(name, self.role, self.reason, kind, levels, words, missing, self.is_declared)
+        flags = self.is_declared, self.is_guessed
+        return Column(name, self.role, self.reason, kind, levels, words, missing, *flags)
 
 
 EMPTY = Verdict("empty", "nothing in it")
@@ -120,7 +125,7 @@ def judge(cells: Distinct, position: int, options: Options) -> Verdict:
         return EMPTY
     if order := spelling.known_order(set(cells.words[cells.is_answer])):
         reason = f"answers on a usual scale{_aside(cells)}"
-        return Verdict("filled", reason, _in_words(cells.as_spelled(order)))
+        return Verdict("filled", reason, _in_words(cells.as_spelled(order)), is_guessed=True)
     if is_category and not options.from_text:
         return _nominal(cells, _NO_ORDER)
     return _numbers_or_text(cells, options)
@@ -171,18 +176,19 @@ def _nominal(cells: Distinct, reason: str, *, is_declared: bool = False) -> Verd
     if len(categories) == 2 and (is_declared or cells.counts[~cells.is_gap].sum() >= 10):
         words = {spelling.as_word(str(category)) for category in categories}
         if len(words) == 2:  # two categories fit any order, so every method can learn from them
-            return Verdict("predictor", reason, _in_words(categories), categories)
+            return Verdict("predictor", reason, _in_words(categories), categories, is_guessed=True)
     return Verdict("unused", reason, None, categories)
 
 
 def _numbers_or_text(cells: Distinct, options: Options) -> Verdict:
     is_number = cells.is_answer & ~np.isnan(cells.numbers)
     is_other = cells.is_answer & ~is_number
-    n_numbers, n_others = cells.counts[is_number].sum(), cells.counts[is_other].sum()
+    n_numbers = cells.counts[is_number & ~cells.is_censored].sum()
+    n_others = cells.counts[is_other].sum()
     first_words = cells.words[cells.is_answer & cells.is_text][:100]
     if options.number_scale is None and any(map(spelling.is_code, first_words)):
         return Verdict("id", "codes such as 007, which are no quantities")
-    if n_numbers and not n_others and not cells.is_censored.all(where=is_number):
+    if n_numbers and not n_others:
         if cells.is_censored.any():
             kept = listed(cells.values[cells.is_censored])
             reason = f"numbers; {kept} is kept, and counts as a value at that end"
@@ -223,7 +229,6 @@ def encode(cells: Distinct, column: Column) -> tuple[Floats, Bools]:
     is_stray = np.isnan(numbers) & ~is_gap
     if not column.is_declared:
         is_stray &= ~cells.is_non_answer
-    # A predictor's new category merely tells nothing.
-    if column.role == "filled" and is_stray.any():
+    if is_stray.any() and not column.is_guessed:
         raise stray_error(cells.column, cells.first_row(is_stray), complaint)
     return cells.by_row(numbers, np.nan), cells.by_row(is_gap, True)

@@ -20,6 +20,7 @@ _FIRST_ID_NAME = re.compile(
     "(?i)|name|row|user|person|respondent|subject|participant|customer|student|rater|source|from"
 )
 _FEWEST_ROWS = 10
+_FEWEST_TICKS = 5
 _GLANCE = 5000
 
 _USUAL_CODES = (-99, -999, -9999)
@@ -65,7 +66,8 @@ def tick_boxes(counts: Any, low: Floats, high: Floats, n_rows: int) -> Bools:
     is_thin_table = is_varied.any() and np.median(counts[is_varied]) < n_rows / 2
     if n_rows < _FEWEST_ROWS or is_thin_table:
         return np.zeros(len(counts), bool)
-    return np.asarray((low == high) & (counts < n_rows))
+    is_telling = (low == 1) | (counts >= _FEWEST_TICKS)
+    return np.asarray((low == high) & (counts < n_rows) & is_telling)
 
 
 def suspect_codes(column: Floats, n_cols: int) -> list[int]:

@@ -52,10 +52,14 @@ def as_frame(table: Any) -> pd.DataFrame:
 
 
 def _from_foreign(table: nw.DataFrame[Any]) -> pd.DataFrame:
-    dtypes = set(table.schema.dtypes())
-    if len(dtypes) == 1 and dtypes <= {nw.Float32(), nw.Float64()}:
-        return pd.DataFrame(table.to_numpy(), columns=table.columns, copy=False)
-    return pd.DataFrame({cells.name: _as_pandas(cells) for cells in table.iter_columns()})
+    """Floats are converted as a block, since a wide table has thousands of such columns."""
+    dtypes = table.schema
+    floats = [name for name, dtype in dtypes.items() if dtype == nw.Float64]
+    others = table.drop(floats).iter_columns()
+    parts = [pd.DataFrame({cells.name: _as_pandas(cells) for cells in others})]
+    if floats:
+        parts.append(pd.DataFrame(table.select(floats).to_numpy(), columns=floats, copy=False))
+    return pd.concat(parts, axis=1)[list(dtypes)]
 
 
 def _as_pandas(cells: nw.Series[Any]) -> Any:

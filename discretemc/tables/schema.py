@@ -16,7 +16,7 @@ from discretemc.data.labels import Labels
 from discretemc.data.observations import Observations
 from discretemc.data.scales import Scale, Scales
 from discretemc.data.values import TableLevels, declare, is_off_level, not_among
-from discretemc.tables.columns import Column, Verdict
+from discretemc.tables.columns import STRAY, Column, Verdict
 from discretemc.tables.errors import listed, stray_error, warn
 from discretemc.tables.frames import as_frame
 from discretemc.tables.options import Options
@@ -89,6 +89,11 @@ class Schema:
     def used(self) -> Integers:
         """The positions of the columns that a method learns from."""
         return np.flatnonzero([column.is_used for column in self.columns])
+
+    @property
+    def has_stray_word(self) -> Bools:
+        """For each column, whether it is text only because of a few words among its numbers."""
+        return np.array([column.reason.startswith(STRAY) for column in self.columns], bool)
 
     def __repr__(self) -> str:
         lines = [("column", "role", "kind", "levels", "why")]
@@ -220,12 +225,11 @@ class Reading:
             if features is not None and not labels.is_unique:
                 raise ValueError(f"{name} are matched by label, but the table's labels repeat")
 
-    def gaps(self, is_asked: Bools | None = None) -> tuple[Codes, Codes]:
-        """The rows, and the positions among the used columns, of the gaps that get filled."""
+    def gaps(self, is_wanted: Bools) -> tuple[Codes, Codes]:
+        """The rows, and the positions among the used columns, of those gaps that get filled."""
         schema = self.schema
-        is_gap = self.is_gap if is_asked is None else self.is_gap & is_asked
         is_filled = np.array([schema.columns[k].role == "filled" for k in schema.used], bool)
-        return cells_where(np.ascontiguousarray(is_gap[:, schema.used] & is_filled))
+        return cells_where(np.ascontiguousarray(is_wanted[:, schema.used] & is_filled))
 
     def filled(self, rows: Codes, cols: Codes, values: Floats) -> Any:
         """A copy of the table, in its own type, with legal values written into those cells."""

@@ -119,6 +119,8 @@ def write_numbers(numbers: Floats, examples: list[str]) -> NDArray[Any]:
     decimals = max((len(text.partition(".")[2]) for text in known.values()), default=0)
     has_exponent = any("e" in text.lower() for text in known.values())
     style = f"z.{decimals}f" if decimals and not has_exponent else ".15g"
+    if not decimals and any(_CENSORED.match(as_word(text)) for text in examples):
+        numbers = np.rint(numbers)  # beside "<5", whole numbers are read as reals
     distinct, codes = np.unique(numbers, return_inverse=True)
     # A level has few digits, and keeps them all.
     rounded = distinct.clip(-1e15, 1e15).round(_LEVEL_DECIMALS)

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from discretemc._kernels import indexing
-from discretemc._utils.arrays import Codes, Floats, Integers
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers
 from discretemc.data.scales import Scales
 from discretemc.tables.cells import is_duration
 from discretemc.tables.frames import is_foreign
 from discretemc.tables.spelling import write_numbers
 
 _MOST_EXAMPLES = 1000
+_LARGEST_EXACT_FLOAT = 2**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +135,14 @@ def _is_float(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind == "f"
 
 
+def _filled_block(frame: pd.DataFrame, fills: Fills, is_member: Bools, dtype: Any) -> NDArray[Any]:
+    """Some columns of one numeric dtype as an array, with their cells written."""
+    gap = np.nan if dtype.kind == "f" else 0
+    block = frame.iloc[:, fills.positions[is_member]].to_numpy(dtype, na_value=gap, copy=True)
+    block[fills.rows, (np.cumsum(is_member) - 1)[fills.cols]] = _as_numbers(fills, dtype)
+    return np.asarray(block)
+
+
 def filled_frame(frame: pd.DataFrame, fills: Fills) -> pd.DataFrame:
     """A copy of the frame with those cells written."""
     dtype, *others = set(frame.dtypes) or {None}
@@ -153,9 +162,7 @@ def filled_frame(frame: pd.DataFrame, fills: Fills) -> pd.DataFrame:
         if in_block[col]:
             is_member = group_of_col == group_of_col[col]
             members = fills.positions[is_member]
-            block = bare.iloc[:, members].to_numpy(copy=True)
-            place_in_block = np.cumsum(is_member) - 1
-            block[group.rows, place_in_block[group.cols]] = _as_numbers(group, block.dtype)
+            block = _filled_block(bare, group, is_member, dtypes[dtype_of_col[col]])
             parts.append(pd.DataFrame(block, columns=members, copy=False))
             is_untouched[members] = False
         else:
@@ -189,20 +196,51 @@ def filled_array(array: NDArray[Any], fills: Fills) -> NDArray[Any]:
 def _filled_foreign(table: Any, frame: pd.DataFrame, fills: Fills) -> Any:
     """A Polars or Arrow table with those cells written. No other cell leaves its own type."""
     wrapped = nw.from_native(table, eager_only=True)
-    columns = []
-    for own in fills.by_group(np.arange(len(fills.positions), dtype=np.int32)):
-        position = int(fills.positions[own.cols[0]])
-        old, cells = wrapped.get_column(frame.columns[position]), frame.iloc[:, position]
-        if cells.dtype.kind in "biuf" and not own.words():
-            values = _as_numbers(own, getattr(cells.dtype, "numpy_dtype", cells.dtype))
+    names, n_cols = frame.columns[fills.positions], len(fills.positions)
+    dtypes = [getattr(d, "numpy_dtype", d) for d in frame.dtypes.to_numpy()[fills.positions]]
+    is_block = _is_exact_block(frame, fills, dtypes)
+    dtype_of_col, distinct = pd.factorize(np.array(dtypes, object))
+    group_of_col = np.where(is_block, dtype_of_col, len(distinct) + np.arange(n_cols))
+    parts = []
+    for group in fills.by_group(group_of_col.astype(np.int32)):
+        col = group.cols[0]
+        if is_block[col]:
+            is_member = group_of_col == group_of_col[col]
+            block = _filled_block(frame, group, is_member, dtypes[col])
+            columns = dict(zip(names[is_member], np.ascontiguousarray(block.T), strict=True))
+            parts.append(nw.from_dict(columns, backend=wrapped.implementation))
         else:
-            values = _as_objects(own, cells).tolist()
-        order = np.arange(len(old))
-        order[own.rows] = len(old) + np.arange(len(own.rows))
-        columns.append(nw.concat([old.to_frame(), _like(values, old)])[old.name][order])
-    filled = wrapped.with_columns(columns).to_native()
+            cells = frame.iloc[:, fills.positions[col]]
+            parts.append(_filled_series(wrapped.get_column(names[col]), cells, group, dtypes[col]))
+    untouched = wrapped.drop([name for part in parts for name in part.columns])
+    parts += [untouched] if untouched.columns or not parts else []
+    filled = nw.concat(parts, how="horizontal").select(wrapped.columns).to_native()
     # Arrow keeps a table's metadata, such as the index of a pandas frame, in its schema.
     return filled.cast(table.schema) if wrapped.implementation.is_pyarrow() else filled
+
+
+def _is_exact_block(frame: pd.DataFrame, fills: Fills, dtypes: list[Any]) -> Bools:
+    """The columns that can pass through NumPy: plain numbers, in which no gap will be left."""
+    is_block = np.array([dtype.kind in "iuf" for dtype in dtypes], bool)
+    is_block &= ~np.isin(fills.scales.of_column, list(fills.scales.names))
+    cols = np.flatnonzero(is_block)
+    numbers = frame.iloc[:, fills.positions[cols]].to_numpy(float, na_value=np.nan, copy=True)
+    is_own = is_block[fills.cols]
+    numbers[fills.rows[is_own], (np.cumsum(is_block) - 1)[fills.cols[is_own]]] = 0
+    is_block[cols] = (np.abs(numbers) < _LARGEST_EXACT_FLOAT).all(axis=0)
+    return is_block
+
+
+def _filled_series(
+    old: nw.Series[Any], cells: pd.Series, fills: Fills, dtype: Any
+) -> nw.DataFrame[Any]:
+    if dtype.kind in "biuf" and not fills.words():
+        values: Any = _as_numbers(fills, dtype)
+    else:
+        values = _as_objects(fills, cells).tolist()
+    order = np.arange(len(old))
+    order[fills.rows] = len(old) + np.arange(len(fills.rows))
+    return nw.concat([old.to_frame(), _like(values, old)])[order]
 
 
 def _like(values: Any, column: nw.Series[Any]) -> nw.DataFrame[Any]:
