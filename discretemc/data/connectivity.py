@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers
 from discretemc._utils.records import record
+from discretemc._utils.runtime import single_threaded_blas
 from discretemc.data.labels import plain
 from discretemc.data.observations import Observations
 
@@ -91,6 +92,7 @@ def _pattern(observations: Observations) -> sparse.csr_array:
     return sparse.csr_array((ones, cells), observations.shape)
 
 
+@single_threaded_blas()  # or its idle threads would spin through the start of the fit
 def _rows_in_common(observations: Observations, columns: Integers) -> Floats:
     pattern = _pattern(observations)[:, columns]
     common, step = np.zeros((len(columns), len(columns))), _CELLS_AT_ONCE // len(columns)
