@@ -14,7 +14,7 @@ from discretemc.core.shards import Shards
 from discretemc.data.features import SideFeatures
 
 _LARGEST_FEATURE = 20
-_NEW_SHARE = 0.05  # of future entries are taken to be on labels that do not exist yet
+_EVEN_ODDS_SHARE = 0.03  # of entries on rare lines, at which an unseen line is as likely rare as new
 _ATTRIBUTE_RIDGE = 10.0  # in lines
 
 
@@ -54,7 +54,7 @@ class Newcomers:
         slopes = np.linalg.solve(gram + ridge, covariance[attributes, pattern])
         # By Good and Turing's rule, this share of future entries is on lines too rare to be seen.
         rare_share = np.count_nonzero(counts == 1) / counts.sum()
-        new_chance = _NEW_SHARE / (_NEW_SHARE + rare_share)
+        new_chance = 1 / (1 + (rare_share / _EVEN_ODDS_SHARE) ** 2)
         when_new = mean[pattern] - mean[attributes] @ slopes
         unexplained = covariance[pattern, pattern] - covariance[pattern, attributes] @ slopes
         return cls(

@@ -46,7 +46,8 @@ class Plan:
         affordable = min(0.5 * n_entries / (n_rows + n_cols), _WIDEST_CHOICE - 2)
         widest = min(width_for(int(affordable)) - 2, n_rows, n_cols)
         if n_sweeps is None:
-            n_sweeps = int(np.clip(200 * (1e4 / n_entries) ** 0.17, 60, 200))
+            most = np.clip(6000 / n_entries, 200, 600)  # on a few entries the noise settles slowly
+            n_sweeps = int(np.clip(200 * (1e4 / n_entries) ** 0.17, 60, most))
         return cls(int(widest) if rank is None else rank, rank is None, n_sweeps)
 
     @property

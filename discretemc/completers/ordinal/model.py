@@ -53,6 +53,21 @@ class BayesianOrdinal(PredictiveCompleter):
         What was used.
     levels_ : array or None
         The levels that the columns of ``predict_proba`` stand for.
+
+    References
+    ----------
+    Albert and Chib (1993), "Bayesian analysis of binary and polychotomous response data".
+
+    Salakhutdinov and Mnih (2008), "Bayesian probabilistic matrix factorization using Markov chain
+    Monte Carlo".
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_ratings(random_state=0)
+    >>> model = dmc.BayesianOrdinal(n_sweeps=30, random_state=0).fit(data.train)
+    >>> model.predict_proba(data.test.rows[:2], data.test.cols[:2]).shape
+    (2, 5)
     """
 
     uses_features = True

@@ -40,8 +40,8 @@ def draw_regression(
     whiten = _inverse_root(feature_gram + np.diag(diagonal))
     explained = whiten @ feature_sums
     # The second term covers the rounding of sums taken in single precision.
-    floor = _COVARIANCE_SCALE + 1e-6 * np.trace(factor_gram)
-    scatter = factor_gram - explained.T @ explained + floor * np.eye(n_free)
+    least_scatter = _COVARIANCE_SCALE + 1e-6 * np.trace(factor_gram)
+    scatter = factor_gram - explained.T @ explained + least_scatter * np.eye(n_free)
     bartlett = np.tril(rng.standard_normal((n_free, n_free)), -1)
     bartlett.flat[:: n_free + 1] = np.sqrt(rng.chisquare(n_lines + n_free + 1 - np.arange(n_free)))
     root = np.linalg.cholesky(scatter) @ dtrtri(bartlett, lower=True)[0].T
@@ -61,13 +61,13 @@ def draw_noise_prior(
     """``shape, rate`` of the gamma that the precisions come from; its mean may be held fixed."""
     n, total = len(precision), precision.sum(dtype=np.float64)
     log_total = np.log(precision).sum(dtype=np.float64)
-    if mean is None:  # the rate has a Gamma(1, 1e-3) prior, and is integrated out
-        log_density = gammaln(n * _SHAPES + 1) - n * gammaln(_SHAPES)
+    if mean is None:  # the rate has the scale-free prior exp(-rate / 1000) / rate, integrated out
+        log_density = gammaln(n * _SHAPES) - n * gammaln(_SHAPES)
         log_density += _SHAPES * (log_total - n * np.log(total + 1e-3))
     else:
         log_density = n * _SHAPE_TERMS + _SHAPES * (log_total - total / mean - n * np.log(mean))
         log_density[_SHAPES < _LEAST_ROW_SHAPE] = -np.inf
     shape = float(_SHAPES[np.argmax(log_density + _SHAPE_PRIOR + rng.gumbel(size=len(_SHAPES)))])
     if mean is None:
-        return shape, float(rng.standard_gamma(n * shape + 1) / (total + 1e-3))
+        return shape, float(rng.standard_gamma(n * shape) / (total + 1e-3))
     return shape, shape / mean

@@ -60,8 +60,8 @@ def centered(state: SideDraw, layout: Layout) -> tuple[Floats, Floats]:
     rank, n_lines = layout.rank, state.gram[layout.constant, layout.constant]
     mean = state.gram[layout.constant, :rank] / n_lines
     covariance = state.gram[:rank, :rank] / n_lines - np.outer(mean, mean)
-    floor = 0.1 / n_lines + 1e-6 * np.trace(state.gram) / n_lines
-    return mean, covariance + floor * np.eye(rank)
+    jitter = 0.1 / n_lines + 1e-6 * np.trace(state.gram) / n_lines
+    return mean, covariance + jitter * np.eye(rank)
 
 
 def centering_frame(layout: Layout, own_mean: Floats, other_mean: Floats, turn: Reals) -> Floats:
