@@ -95,9 +95,13 @@ def test_a_mixed_table_gets_legal_values_and_honest_intervals(survey):
     model, table, rows, cols, truth = survey
     low, high = model.predict_interval(rows, cols, coverage=0.8)
     estimates, draws = model.predict(rows, cols), model.sample(rows, cols, 3)
+    means = model.predict_continuous(rows, cols)
     for name in table:
         cells = cols == name
-        assert rmse(estimates[cells], truth[cells]) < truth[cells].std()
+        assert rmse(means[cells], truth[cells]) < 0.95 * truth[cells].std()
+        assert rmse(estimates[cells], truth[cells]) < rmse(
+            truth[cells].mean().round(), truth[cells]
+        )
         if name != "height":
             found = np.concatenate([estimates[cells], low[cells], draws[:, cells].ravel()])
             if name in ("age", "visits"):  # any whole number is legal, seen or not

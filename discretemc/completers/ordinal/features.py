@@ -14,7 +14,9 @@ from discretemc.core.shards import Shards
 from discretemc.data.features import SideFeatures
 
 _LARGEST_FEATURE = 20
-_EVEN_ODDS_SHARE = 0.03  # of entries on rare lines, at which an unseen line is as likely rare as new
+_EVEN_ODDS_SHARE = (
+    0.03  # of entries on rare lines, at which an unseen line is as likely rare as new
+)
 _ATTRIBUTE_RIDGE = 10.0  # in lines
 
 
