@@ -126,6 +126,13 @@ def test_an_old_file_with_a_halved_array_is_refused_unless_the_array_is_unused(n
         np.testing.assert_equal(answers(name, model), expected, err_msg=member)
 
 
+def test_an_array_that_cannot_even_be_read_is_named(tmp_path):
+    members, path = members_of(FILES[0].with_name("svd.dmc")), tmp_path / "model.dmc"
+    path.write_bytes(with_member(members, "0.npy", np.zeros((2, 4))))
+    with pytest.raises(ArchiveError, match="in observations_: in col_axis: in index: "):
+        dmc.load(path)
+
+
 def test_a_replaced_array_is_refused_even_if_it_fits(tmp_path):
     path = tmp_path / "model.dmc"
     dmc.save(dmc.create("svd", random_state=0).fit(STARS), path)

@@ -45,11 +45,11 @@ class ArchiveError(ValueError):
 class Models(Protocol):
     """How to take models apart and rebuild them, which needs the registry above this layer."""
 
-    def split(self, model: Any) -> tuple[str, list[Any]]:
-        """The model's registered name and its parts; a ValueError if it has no name."""
+    def split(self, model: Any) -> tuple[str, dict[str, Any]]:
+        """The model's registered name and attributes; a ValueError if it has no name."""
 
-    def builder(self, name: str, version: int) -> Callable[..., Any]:
-        """What makes a model of that name from its parts, as that format has them."""
+    def builder(self, name: str, version: int) -> Callable[[dict[str, Any]], Any]:
+        """What makes a model of that name from its attributes, as that format has them."""
 
     def record(self, name: str, fields: dict[str, Any], version: int) -> Any:
         """The record of that name, from its fields as that format has them."""
@@ -101,9 +101,13 @@ class _Encoder:
         if tag is not None:
             return {tag: self.encode(list(CODECS[tag].split(value)))}
         if self.models is not None and hasattr(value, "fit"):
-            name, parts = self.models.split(value)
-            return {"model": [name, *self.encode(parts)]}
+            name, attributes = self.models.split(value)
+            return {"model": [name, self.encode(attributes)]}
         raise TypeError(f"a value of type {kind.__module__}.{kind.__qualname__} cannot be saved")
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, ValueError) else repr(error)
 
 
 class _Decoder:
@@ -125,12 +129,24 @@ class _Decoder:
         if tag == "array":
             return self._array(*parts)
         if tag == "record":
-            return self._record(parts[0], self.decode(parts[1]))
+            return self._record(parts[0], self._fields(parts[1]))
         if tag == "model" and self.models is not None:
             # The builder comes first, since the model's module defines its records.
             build = self.models.builder(parts[0], self.version)
-            return build(*self.decode(parts[1:]))
+            return build(self._fields(parts[1]))
         return CODECS[tag].join(*self.decode(parts))
+
+    def _fields(self, node: Any) -> dict[str, Any]:
+        """The fields of a record or model. An error says which of them could not be read."""
+        fields = {}
+        for name, part in zip(*node["dict"], strict=True):
+            try:
+                fields[name] = self.decode(part)
+            except ArchiveError:
+                raise
+            except _MALFORMED as error:
+                raise ValueError(f"in {name}: {_cause(error)}") from error
+        return fields
 
     def _array(self, number: int, is_writeable: bool) -> NDArray[Any]:
         with self.archive.open(f"{number}.npy") as member:
@@ -201,8 +217,7 @@ def read(path: PathLike, kind: str, models: Models | None = None) -> Any:
         except ImportError as error:
             raise ArchiveError(f"{path} needs a package that is missing: {error}") from error
         except _MALFORMED as error:
-            cause = error if isinstance(error, ValueError) else repr(error)
-            raise ArchiveError(f"{path} is truncated or damaged: {cause}") from error
+            raise ArchiveError(f"{path} is truncated or damaged: {_cause(error)}") from error
 
 
 class _Digester(_Encoder):

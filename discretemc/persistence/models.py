@@ -79,10 +79,10 @@ def _naming_damage(name: str, fields: dict[str, Any]) -> Iterator[None]:
 class _ByName:
     """Models as their registered name and their attributes."""
 
-    def split(self, model: Any) -> tuple[str, list[Any]]:
-        return _name_of(type(model)), [_attributes(model)]
+    def split(self, model: Any) -> tuple[str, dict[str, Any]]:
+        return _name_of(type(model)), _attributes(model)
 
-    def builder(self, name: str, version: int) -> Callable[..., Any]:
+    def builder(self, name: str, version: int) -> Callable[[dict[str, Any]], Any]:
         try:
             cls = _class_of(name)
         except (ValueError, registry.PluginError) as error:

@@ -78,7 +78,7 @@ def local_models():
     """Each name and its fitted model. A name starts with a topic of questions.py."""
     for method in dmc.describe():
         if method.package == "discretemc":
-            yield method.name, resolve(method.name, random_state=0).fit(STARS)
+            yield method.name, resolve(method.name, random_state=0, n_jobs=1).fit(STARS)
 
     words = np.array(WORDS)[RATINGS.values.astype(int) - 1]
     reals = make_low_rank(24, 8, rank=2, density=0.8, noise=0.05, random_state=0).train
