@@ -114,6 +114,14 @@ def test_columns_far_apart_on_one_scale_are_as_easy_as_centred_ones():
     assert errors[1] < 1.1 * errors[0]
 
 
+def test_an_update_can_bring_a_column_that_lies_far_from_the_others():
+    planted = make_low_rank(1000, 8, rank=1, density=0.7, noise=0.1, random_state=0)
+    train, test = planted.train, planted.test.take(planted.test.cols == 0)
+    seen = dmc.Observations(train.rows, train.cols, train.values + 20 * train.cols)
+    model = dmc.ODMC(random_state=0).fit(as_batch(seen, seen.cols > 0))
+    assert error(model.partial_fit(as_batch(seen, seen.cols == 0)), test) < 0.5 * test.values.std()
+
+
 def test_gaps_that_depend_on_another_column_are_not_overcorrected():
     means = []
     for seed in range(8):

@@ -25,6 +25,10 @@ def is_placed(rows: Codes, cols: Codes, row_counts: Offsets, col_counts: Offsets
     return is_known & (row_counts[rows] > 0) & (col_counts[cols] > 0)
 
 
+def _sums(scores: Floats, codes: Codes, n_lines: int) -> Floats:
+    return np.bincount(codes, scores, n_lines).astype(float)
+
+
 def _ridge(features: Floats, means: Floats, counts: Offsets) -> tuple[Floats, float]:
     """Slopes and intercept for lines' means, with the penalty that best predicts each left out.
 
@@ -73,7 +77,7 @@ class _Prior:
         residuals = means - features @ slopes - intercept
         mean_log_count = float(np.average(np.log(counts), weights=counts))
         popularity = np.log(counts) - mean_log_count
-        slope = counts @ (popularity * residuals) / (counts @ popularity**2 + 1)
+        slope = float(counts @ (popularity * residuals) / (counts @ popularity**2 + 1))
         residuals -= slope * popularity
 
         # A one-way analysis of variance says how far to trust a line's own mean.
@@ -111,8 +115,8 @@ class Effects:
         scores = units.standardize(seen.values, seen.col_codes)
         row_features = _feature_table(seen.row_features, seen.row_axis)
         col_features = _feature_table(seen.col_features, seen.col_axis)
-        rows = np.bincount(seen.row_codes, scores, seen.shape[0]), seen.row_counts, row_features
-        cols = np.bincount(seen.col_codes, scores, seen.shape[1]), seen.col_counts, col_features
+        rows = _sums(scores, seen.row_codes, seen.shape[0]), seen.row_counts, row_features
+        cols = _sums(scores, seen.col_codes, seen.shape[1]), seen.col_counts, col_features
         square = float(np.einsum("i,i", scores, scores))
         density = len(seen) / np.count_nonzero(seen.row_counts) / np.count_nonzero(seen.col_counts)
         row_prior = _Prior.fit(*rows, square, density)
@@ -125,7 +129,7 @@ class Effects:
         """The same columns, with the rows of ``known`` in place of those of the fit."""
         scores = self.units.standardize(known.values, known.col_codes)
         features = _feature_table(known.row_features, known.row_axis, len(self.row_prior.slopes))
-        sums = np.bincount(known.row_codes, scores, known.shape[0])
+        sums = _sums(scores, known.row_codes, known.shape[0])
         return replace(self, row=self.row_prior.effects(sums, known.row_counts, features))
 
     def estimate(self, rows: Codes, cols: Codes) -> Floats:

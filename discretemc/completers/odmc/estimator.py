@@ -249,6 +249,16 @@ class ODMC(ColdStartCompleter, OnlineCompleter):
         has_features = seen.row_features is not None or seen.col_features is not None
         self.uses_effects_ = has_features or not has_long_tail
 
+    def needs_refit(self, previous: Observations, added: Observations) -> bool:
+        center = self.units_.center
+        has_own_centers = len(previous.scales) == 1 and (center != center[-1]).any()
+        gains_columns = np.count_nonzero(self.observations_.col_counts) > np.count_nonzero(
+            self.cols_.counts
+        )
+        if has_own_centers and gains_columns and not previous.n_remote:
+            return True  # no other column's centre would suit a new one
+        return super().needs_refit(previous, added)
+
     def refit_codes(self, observations: Observations) -> None:
         given, self.random_state = self.random_state, self.seed_
         self.fit_codes(observations)

@@ -13,7 +13,7 @@ from discretemc._utils.records import record
 from discretemc._utils.runtime import thread_count, with_progress
 from discretemc.completers.rlmc.cascade import Answers, Cascade
 from discretemc.completers.rlmc.columns import Columns, standardized
-from discretemc.completers.rlmc.lines import Cells, Rows, hash_uniform
+from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.completers.rlmc.sources import (
     MAX_RANK,
     WEIGHT,
@@ -23,6 +23,7 @@ from discretemc.completers.rlmc.sources import (
     row_lengths,
 )
 from discretemc.core.shards import Shards
+from discretemc.data.holdout import hash_uniform, select_in_shard
 
 N_HELD_OUT = 4000, 32_000
 _HELD_OUT_WORK = 2**24
@@ -47,7 +48,7 @@ def _n_entries(lengths: Offsets) -> int:
 def _hold_out(lines: Rows, row_share: float, share: float, seed: int) -> tuple[Rows, Cells]:
     rows, is_open = lines.owners, hash_uniform(seed + 2, lines.codes) < row_share
     chosen = np.flatnonzero(is_open[rows])
-    chosen = chosen[hash_uniform(seed, lines.codes[rows[chosen]], lines.others[chosen]) < share]
+    chosen = chosen[select_in_shard(lines.codes[rows[chosen]], lines.others[chosen], share, seed)]
     return lines, Cells(rows[chosen], lines.others[chosen], lines.values[chosen])
 
 

@@ -94,14 +94,3 @@ class Cells:
     @property
     def transposed(self) -> "Cells":
         return Cells(self.cols, self.rows, self.own)
-
-
-def hash_uniform(seed: int, *keys: Integers) -> Floats:
-    """A number from 0 to 1 for each tuple of keys, whichever shard draws it."""
-    state = np.full(len(keys[0]), seed, np.uint64)
-    for key in keys:
-        state += key.astype(np.uint64)
-        for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
-            state *= np.uint64(multiplier)
-            state ^= state >> np.uint64(32)
-    return state / 2.0**64

@@ -4,9 +4,10 @@ import numpy as np
 
 from discretemc._utils.arrays import Floats, Offsets
 from discretemc._utils.runtime import thread_count
-from discretemc.completers.rlmc.lines import Cells, Rows, hash_uniform
+from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.completers.rlmc.sources import ESTIMATE, WEIGHT, Budget, Source, gather, row_lengths
 from discretemc.core.shards import Shards
+from discretemc.data.holdout import hash_uniform
 
 MOST_CELLS = 2**18
 _EVERY_ROW_CELLS = 2**15
