@@ -155,3 +155,11 @@ def test_probabilities_on_one_columns_own_levels():
         np.testing.assert_allclose(own.sum(axis=1), 1)
     with pytest.raises(ValueError, match="column 'item' has none of the levels"):
         model.predict_proba([0], "item", levels=words)
+
+
+def test_the_tail_of_a_logarithmic_link_does_not_swamp_the_mean():
+    rng = np.random.default_rng(0)
+    body = rng.normal(0, 4, 30)
+    table = np.exp(pd.DataFrame({"body": body, "brain": body / 2 + rng.normal(0, 1.5, 30)}))
+    table.loc[:7, "body"] = np.nan
+    assert ordinal().fit(table).predict(range(8), "body").max() < table["body"].max()

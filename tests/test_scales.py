@@ -76,7 +76,7 @@ def test_levels_can_be_declared_for_some_columns():
     assert observations.levels_of("a").tolist() == [0, 1, 2, 3, 4]
     assert observations.levels_of("b") is None
     assert observations.levels_of("c").tolist() == ["no", "yes"]
-    with pytest.raises(TypeError, match="'oak' at row 0, column 'c' is text"):
+    with pytest.warns(UserWarning, match="left out: 'c' .text"):
         Observations.from_table(table.assign(c=["oak", "elm"]))
     with pytest.raises(ValueError, match="'d', which is not a column"):
         Observations.from_table(table, levels={"d": [1]})

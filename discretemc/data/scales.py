@@ -132,8 +132,8 @@ class Scales:
                 positions[key] = len(scales)
                 scales.append(scales[of_column[col]].within(*ends))
             of_column[col] = positions[key]
-        in_use, of_column = np.unique(of_column, return_inverse=True)
-        return Scales.pack([scales[s] for s in in_use], of_column.astype(np.int32))
+        in_use, renumbered = np.unique(of_column, return_inverse=True)
+        return Scales.pack([scales[s] for s in in_use], renumbered.astype(np.int32))
 
     def with_signs_of(self, values: Floats, cols: Codes) -> "Scales":
         """These scales, each bounded at zero if none of its values, all given here, is negative."""

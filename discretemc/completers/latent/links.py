@@ -143,7 +143,21 @@ class Links:
         return self._keep_sign(self.lows[segments] + rise, cols)
 
     def expect(self, means: Floats, deviations: Floats, cols: Codes, n_threads: int) -> Floats:
-        """The mean of the value when the latent value is normal."""
+        """The mean of the value when the latent value is normal.
+
+        On a logarithmic link the far tail, of which the data say nothing, would swamp the mean.
+        There noise counts only up to the highest value seen, and the median gives what is beyond.
+        """
+        is_logarithmic = self.is_fixed_slot[self.offsets[:-1]] & (np.diff(self.offsets) > 2)
+        if self.ends is None or not is_logarithmic.any():
+            return self._mean(means, deviations, cols, n_threads)
+        tops = np.where(is_logarithmic, self.ends[:, 1], np.inf)
+        caps = tops[self.link_of_slot]
+        capped = replace(self, lows=np.minimum(self.lows, caps), highs=np.minimum(self.highs, caps))
+        beyond = np.maximum(self.decode(means, cols) - tops[self.of_column[cols]], 0)
+        return capped._mean(means, deviations, cols, n_threads) + beyond
+
+    def _mean(self, means: Floats, deviations: Floats, cols: Codes, n_threads: int) -> Floats:
         slopes = self._slopes(self.cuts)
         values = predictive.expected_values(
             means,

@@ -35,6 +35,7 @@ _ENTRIES_TO_STAND_ALONE = 8
 _ENTRIES_PER_OWN_CUT = 100
 _FEW_COLUMNS, _ENTRIES_AMONG_FEW = 30, 30
 _LOG_RAMPS, _OUTER_LOG_RAMPS = 40, 8
+_LOG_REACH = 10  # this many times beyond the values seen, a logarithmic link goes on straight
 _MOST_COMPARED_COLUMNS = 200
 _COMPARED_CELLS = 2**16
 
@@ -108,9 +109,9 @@ def _fixed_knots(values: Floats, shape: Shape) -> tuple[Floats, Floats]:
         return np.array([values.min(), values.max()]), np.array([scores.min(), scores.max()])
     # Short ramps follow the logarithm closely, and go on past the values seen.
     logs = np.log(values)
-    outer = np.arange(1, _OUTER_LOG_RAMPS + 1) / _OUTER_LOG_RAMPS / 2
-    places = np.concatenate([-outer[::-1], np.linspace(0, 1, _LOG_RAMPS + 1), 1 + outer])
-    knots = logs.min() + np.ptp(logs) * places
+    inner = np.linspace(logs.min(), logs.max(), _LOG_RAMPS + 1)
+    outer = np.linspace(0, np.log(_LOG_REACH), _OUTER_LOG_RAMPS + 1)[1:]
+    knots = np.concatenate([inner[0] - outer[::-1], inner, inner[-1] + outer])
     knots = knots[np.abs(knots) < np.log(np.finfo(float).max)]
     return np.exp(knots), (knots - logs.mean()) / logs.std()
 

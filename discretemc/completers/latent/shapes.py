@@ -16,6 +16,7 @@ from discretemc._utils.arrays import Bools, Floats, Integers
 _LEAST_FOR_STRAYS = 8
 _MOST_STRAY_SHARE = 0.02
 _MOST_SKEW, _MOST_KURTOSIS = 1.0, 6.0
+_WIDEST_RATIO = 1e12  # over more decades, a link's ramps would not follow the logarithm
 _N_PARTNERS = 3
 _LEAST_PAIRS = 8
 _MOST_EXPLAINED = 1 - 1e-4
@@ -58,7 +59,7 @@ def standardized(values: Floats) -> Floats:
 def _is_compact(values: Floats) -> bool:
     """Whether the values are about symmetric, with no long tails."""
     scores = standardized(values)
-    return abs(np.mean(scores**3)) < _MOST_SKEW and np.mean(scores**4) < _MOST_KURTOSIS
+    return bool(abs(np.mean(scores**3)) < _MOST_SKEW and np.mean(scores**4) < _MOST_KURTOSIS)
 
 
 def _has_a_pile(values: Floats) -> bool:
@@ -77,7 +78,7 @@ def possible_shapes(values: Floats) -> list[Shape]:
     values = values.clip(*usual_range(values))
     if values.min() == values.max() or _has_a_pile(values):
         return [Shape.LEARNED]
-    if values.min() <= 0:
+    if values.min() <= 0 or values.min() < values.max() / _WIDEST_RATIO:
         shapes = [Shape.STRAIGHT, Shape.LEARNED]
         return shapes if _is_compact(values) else shapes[::-1]
     if _is_compact(values):
