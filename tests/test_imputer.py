@@ -128,3 +128,12 @@ def test_gaps_that_only_new_rows_have_are_named_if_they_stay():
     imputer = dmc.Imputer(ColumnMeans()).fit(table)
     with pytest.warns(UnfilledWarning, match="'note'"):
         imputer.transform(table.assign(note=["a", None]))
+
+
+def test_side_information_reaches_new_rows():
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame({"x": rng.normal(size=300)})
+    truth = pd.DataFrame(features.to_numpy() + 0.3 * rng.normal(size=(300, 4)))
+    imputer = dmc.Imputer(random_state=0, n_jobs=1).fit(truth[:250], row_features=features[:250])
+    filled = imputer.transform(truth[250:] * np.nan, row_features=features[250:])
+    assert np.sqrt(np.mean((filled - truth[250:].to_numpy()) ** 2)) < 0.5

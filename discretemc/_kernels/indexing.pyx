@@ -79,40 +79,6 @@ def has_repeated_cell(
     return repeats != 0
 
 
-def seen_cells(const double[:, :] table):
-    """The row, column and value of each cell that is not NaN, row by row."""
-    cdef Py_ssize_t i, j, e = 0, size = table.size - np.count_nonzero(np.isnan(table))
-    # One spare place lets every cell be written with no branch, and kept only if it is seen.
-    parts = np.empty(size + 1, np.int32), np.empty(size + 1, np.int32), np.empty(size + 1)
-    cdef int32_t[::1] rows = parts[0], cols = parts[1]
-    cdef double[::1] values = parts[2]
-    with nogil:
-        for i in range(table.shape[0]):
-            for j in range(table.shape[1]):
-                rows[e], cols[e], values[e] = <int32_t>i, <int32_t>j, table[i, j]
-                e = min(e + (table[i, j] == table[i, j]), size)
-    return parts[0][:size], parts[1][:size], parts[2][:size]
-
-
-def unseen_cells(
-    const int32_t[::1] rows, const int32_t[::1] cols, Py_ssize_t n_rows, Py_ssize_t n_cols
-):
-    """The row and column of every other cell than these distinct ones, row by row."""
-    cdef Py_ssize_t i, j, e, size = n_rows * n_cols - rows.shape[0]
-    cdef uint8_t[:, ::1] is_gap = np.ones((n_rows, n_cols), np.uint8)
-    parts = np.empty(size + 1, np.int32), np.empty(size + 1, np.int32)
-    cdef int32_t[::1] gap_rows = parts[0], gap_cols = parts[1]
-    with nogil:
-        for e in range(rows.shape[0]):
-            is_gap[rows[e], cols[e]] = 0
-        e = 0
-        for i in range(n_rows):
-            for j in range(n_cols):
-                gap_rows[e], gap_cols[e] = <int32_t>i, <int32_t>j
-                e += is_gap[i, j]
-    return parts[0][:size], parts[1][:size]
-
-
 def entries_of(
     const int32_t[::1] rows, const int32_t[::1] cols, wanted_rows, wanted_cols
 ):

@@ -19,10 +19,9 @@ from discretemc.data.values import TableLevels, is_ordered
 from discretemc.filling.answers import legal
 from discretemc.filling.notices import report_unfilled
 from discretemc.filling.row_space import RowSpace
-from discretemc.tables.frames import as_frame, is_foreign
+from discretemc.tables.frames import LARGEST_EXACT_FLOAT, as_frame, is_foreign
 from discretemc.tables.schema import Reading, read_table
 
-_LARGEST_EXACT_FLOAT = 2**53
 
 
 def _fits_in_floats(column: pd.Series) -> bool:
@@ -33,7 +32,7 @@ def _fits_in_floats(column: pd.Series) -> bool:
     if not (is_ordered(column) or pd.api.types.infer_dtype(present) == "decimal"):
         return False
     if column.dtype.kind in "iu":
-        return max(-int(present.min()), int(present.max())) <= _LARGEST_EXACT_FLOAT
+        return max(-int(present.min()), int(present.max())) <= LARGEST_EXACT_FLOAT
     return all(x == (Decimal(repr(float(x))) if type(x) is Decimal else float(x)) for x in present)
 
 

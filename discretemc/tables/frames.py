@@ -11,6 +11,7 @@ from discretemc._utils.runtime import require_memory
 from discretemc.data.observations import Observations
 from discretemc.tables.errors import listed, warn
 
+LARGEST_EXACT_FLOAT = 2**53
 BYTES_PER_GAP = 64  # its codes, its labels, the answer and the work on it
 
 
@@ -52,19 +53,35 @@ def as_frame(table: Any) -> pd.DataFrame:
 
 
 def _from_foreign(table: nw.DataFrame[Any]) -> pd.DataFrame:
-    """Floats are converted as a block, since a wide table has thousands of such columns."""
+    """Numbers of one dtype are converted together, since a wide table has thousands of columns."""
     dtypes = table.schema
-    floats = [name for name, dtype in dtypes.items() if dtype == nw.Float64]
-    others = table.drop(floats).iter_columns()
-    parts = [pd.DataFrame({cells.name: _as_pandas(cells) for cells in others})]
-    if floats:
-        parts.append(pd.DataFrame(table.select(floats).to_numpy(), columns=floats, copy=False))
-    return pd.concat(parts, axis=1)[list(dtypes)]
+    names_of_dtype: dict[Any, list[str]] = {}
+    for name, dtype in dtypes.items():
+        names_of_dtype.setdefault(dtype, []).append(name)
+    parts = [_same_dtype(table.select(names), dtype) for dtype, names in names_of_dtype.items()]
+    return pd.concat(parts, axis=1)[list(dtypes)] if parts else pd.DataFrame()
+
+
+def _same_dtype(table: nw.DataFrame[Any], dtype: Any) -> pd.DataFrame:
+    if dtype.is_float() or _is_machine_integer(dtype):
+        block = table.to_numpy()
+        if dtype.is_float() or block.dtype.kind in "iu":
+            return pd.DataFrame(block, columns=table.columns, copy=False)
+        # Integers with nulls arrive as floats, which hold all but the largest exactly.
+        if not (np.abs(block) >= LARGEST_EXACT_FLOAT).any():
+            whole = np.nan_to_num(block.T).astype(str(dtype).lower(), order="C")
+            columns = map(pd.arrays.IntegerArray, whole, np.ascontiguousarray(np.isnan(block.T)))
+            return pd.DataFrame(dict(zip(table.columns, columns, strict=True)), copy=False)
+    return pd.DataFrame({cells.name: _as_pandas(cells) for cells in table.iter_columns()})
+
+
+def _is_machine_integer(dtype: Any) -> bool:
+    return dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
 
 
 def _as_pandas(cells: nw.Series[Any]) -> Any:
     dtype = cells.dtype
-    if dtype.is_float() or dtype in (nw.Duration, nw.Date):
+    if dtype in (nw.Duration, nw.Date):
         return cells.to_numpy()
     if isinstance(dtype, nw.Datetime):
         times = pd.Series(cells.dt.replace_time_zone(None).to_numpy())
@@ -72,9 +89,7 @@ def _as_pandas(cells: nw.Series[Any]) -> Any:
             return times
         in_utc = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return pd.Series(in_utc.to_numpy()).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
-    if dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128):
-        if not cells.null_count():
-            return cells.to_numpy()
+    if _is_machine_integer(dtype):
         return pd.arrays.IntegerArray(cells.fill_null(0).to_numpy(), cells.is_null().to_numpy())
     if dtype == nw.Boolean:
         return pd.array(cells.to_list(), "boolean")

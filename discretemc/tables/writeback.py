@@ -15,11 +15,10 @@ from discretemc._kernels import indexing
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers
 from discretemc.data.scales import Scales
 from discretemc.tables.cells import is_duration
-from discretemc.tables.frames import is_foreign
+from discretemc.tables.frames import LARGEST_EXACT_FLOAT, is_foreign
 from discretemc.tables.spelling import write_numbers
 
 _MOST_EXAMPLES = 1000
-_LARGEST_EXACT_FLOAT = 2**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,6 +195,8 @@ def filled_array(array: NDArray[Any], fills: Fills) -> NDArray[Any]:
 def _filled_foreign(table: Any, frame: pd.DataFrame, fills: Fills) -> Any:
     """A Polars or Arrow table with those cells written. No other cell leaves its own type."""
     wrapped = nw.from_native(table, eager_only=True)
+    if not len(fills.values):
+        return wrapped.clone().to_native()
     names, n_cols = frame.columns[fills.positions], len(fills.positions)
     dtypes = [getattr(d, "numpy_dtype", d) for d in frame.dtypes.to_numpy()[fills.positions]]
     is_block = _is_exact_block(frame, fills, dtypes)
@@ -212,8 +213,8 @@ def _filled_foreign(table: Any, frame: pd.DataFrame, fills: Fills) -> Any:
         else:
             cells = frame.iloc[:, fills.positions[col]]
             parts.append(_filled_series(wrapped.get_column(names[col]), cells, group, dtypes[col]))
-    untouched = wrapped.drop([name for part in parts for name in part.columns])
-    parts += [untouched] if untouched.columns or not parts else []
+    if len(untouched := frame.columns.drop([name for part in parts for name in part.columns])):
+        parts.append(wrapped.select(untouched.tolist()))  # Arrow's drop takes quadratic time
     filled = nw.concat(parts, how="horizontal").select(wrapped.columns).to_native()
     # Arrow keeps a table's metadata, such as the index of a pandas frame, in its schema.
     return filled.cast(table.schema) if wrapped.implementation.is_pyarrow() else filled
@@ -227,7 +228,7 @@ def _is_exact_block(frame: pd.DataFrame, fills: Fills, dtypes: list[Any]) -> Boo
     numbers = frame.iloc[:, fills.positions[cols]].to_numpy(float, na_value=np.nan, copy=True)
     is_own = is_block[fills.cols]
     numbers[fills.rows[is_own], (np.cumsum(is_block) - 1)[fills.cols[is_own]]] = 0
-    is_block[cols] = (np.abs(numbers) < _LARGEST_EXACT_FLOAT).all(axis=0)
+    is_block[cols] = (np.abs(numbers) < LARGEST_EXACT_FLOAT).all(axis=0)
     return is_block
 
 
