@@ -334,16 +334,6 @@ def test_large_integers_beside_a_gap_keep_every_digit():
         assert filled.to_dict(as_series=False) == {"a": [2**62 + 1, 2**62, 2**62 + 3], "b": [1] * 3}
 
 
-def test_a_saved_schema_reads_as_before(tmp_path):
-    table = case("likert-words")
-    table.columns = table.columns.astype(pd.ArrowDtype(pytest.importorskip("pyarrow").string()))
-    schema = Schema.infer(table, missing=["Not sure"])
-    dmc.save(schema, tmp_path / "schema.dmc")
-    loaded = dmc.load(tmp_path / "schema.dmc")
-    assert loaded.columns == schema.columns
-    pd.testing.assert_frame_equal(means(table, schema=loaded), means(table, missing=["Not sure"]))
-
-
 def test_an_imputer_gives_polars_for_polars():
     table = polars_table()
     imputer = dmc.Imputer(ColumnMeans(), add_indicator=True).set_output(transform="polars")

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from libc.math cimport fabs, isnan
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
 
 ctypedef fused integer:
     int32_t
@@ -171,28 +170,6 @@ def locate(
                 size -= half
             found[e] = <int32_t>first if size else -1
     return result
-
-
-def few_distinct(const double[::1] values, Py_ssize_t most):
-    """The distinct values in no order, or None as soon as there are more than `most`."""
-    cdef int bits = int(64 * most).bit_length()
-    slots = np.full(1 << bits, np.nan)
-    cdef double[::1] table = slots
-    cdef Py_ssize_t e, found = 0
-    cdef uint64_t slot, word
-    with nogil:
-        for e in range(values.shape[0]):
-            memcpy(&word, &values[e], 8)
-            slot = ((word ^ word >> 32) * <uint64_t>0x9E3779B97F4A7C15u) >> (64 - bits)
-            while table[slot] != values[e] and found <= most:
-                if isnan(table[slot]):
-                    table[slot] = values[e]
-                    found += 1
-                    break
-                slot = (slot + 1) & (table.shape[0] - 1)
-            if found > most:
-                break
-    return slots[~np.isnan(slots)] if found <= most else None
 
 
 def moments(

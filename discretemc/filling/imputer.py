@@ -23,7 +23,6 @@ from discretemc.tables.frames import LARGEST_EXACT_FLOAT, as_frame, is_foreign
 from discretemc.tables.schema import Reading, read_table
 
 
-
 def _fits_in_floats(column: pd.Series) -> bool:
     """Whether the column holds only numbers that a float keeps exactly."""
     present = column.dropna()
