@@ -145,6 +145,11 @@ def test_a_table_reads_the_same_however_it_was_saved(fill, content):
         ("a,b\n1,N/A\n,\n2,3\n", ("--keep", "n/a"), "a,b\n1,N/A\n2,3\n2,3\n"),
         ("a,b\n0,\n1,\n1,3\n", ("--where", "b", "a=1.0"), "a,b\n0,\n1,3\n1,3\n"),
         (LONG + "bob,y,N/A\ncy,x,\n", ("--keep", "N/A"), LONG + "bob,y,N/A\ncy,x,2\n"),
+        (
+            "id,age,item,resp\n1,-99,x,1\n1,-99,y,2\n2,30,x,-99\n2,30,y,3\n3,40,x,2\n3,40,y,1\n",
+            ("--missing", "-99"),
+            "id,age,item,resp\n1,-99,x,1\n1,-99,y,2\n2,30,x,2\n2,30,y,3\n3,40,x,2\n3,40,y,1\n",
+        ),
         (LONG + "bob,y,9\n", ("--missing", "rating=9"), LONG + "bob,y,4\n"),
         (LONG + "Bob,Y,\n", ("--case", "ignore"), LONG + "Bob,Y,4\n"),
         (LONG + "bob,X,\n", ("--case", "keep"), LONG + "bob,X,2\n"),

@@ -251,6 +251,14 @@ def test_values_that_spss_declares_missing_are_gaps_unless_they_must_stay(comple
     assert about.column_labels[0] == "A?"
 
 
+def test_statas_lettered_gaps_are_plain_gaps_in_other_formats(complete):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    table = pd.DataFrame({"a": [1, "a", 3], "b": [1.5, None, 2.5]})
+    pyreadstat.write_dta(table, "in.dta", missing_user_values={"a": ["a"]})
+    complete("in.dta", *QUICK, "--ignore", "a", "-o", "out.sav")
+    np.testing.assert_array_equal(pyreadstat.read_sav("out.sav")[0]["a"], [1, np.nan, 3])
+
+
 def test_a_workbook_keeps_its_cells_and_text_stays_text(complete):
     openpyxl = pytest.importorskip("openpyxl")
     day = datetime(2024, 3, 1)

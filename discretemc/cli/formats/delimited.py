@@ -223,6 +223,10 @@ def _quote(cells: list[str], separator: str) -> list[str]:
     return ['"' + cell.replace('"', '""') + '"' if special.search(cell) else cell for cell in cells]
 
 
+def _lines(cells: list[str], separator: str, width: int) -> str:
+    return "\n".join(map(separator.join, zip(*[iter(cells)] * width, strict=True))) + "\n"
+
+
 def _in_pieces(blocks: Iterable[pd.DataFrame]) -> Iterator[np.ndarray]:
     for block in blocks:
         step = max(1, _CELLS_AT_ONCE // block.shape[1])
@@ -248,15 +252,16 @@ def write(
             stream.write(encode(_BYTE_ORDER_MARK))
         for piece in chain(header, _in_pieces(blocks)):
             cells = piece.ravel().tolist() if is_text else list(map(as_text, piece.ravel()))
-            # One look at all the cells saves a look at each.
-            joined = "\0" + "\0".join(cells)
-            has_signs = any(sign in joined for sign in "-=+@")
-            if has_signs and not options.verbatim and _MAY_BE_FORMULA.search(joined):
-                guarded = [f"'{cell}" if is_formula(cell) else cell for cell in cells]
-                cells, has_guarded = guarded, has_guarded or guarded != cells
-            if separator == " " or any(mark in joined for mark in f'"\r\n{separator[0]}'):
-                cells = _quote(cells, separator)
-            rows = zip(*[iter(cells)] * piece.shape[1], strict=True)
-            stream.write(encode("\n".join(map(separator.join, rows)) + "\n"))
+            text = _lines(cells, separator, piece.shape[1])
+            # One look at the whole text nearly always saves a look at each cell.
+            has_signs = not options.verbatim and any(sign in text for sign in "-=+@")
+            has_formulas = has_signs and _MAY_BE_FORMULA.search("\0" + "\0".join(cells))
+            n_ends = text.count("\n") + text.count(separator[0]) / len(separator)
+            needs_quotes = n_ends != len(cells) or '"' in text or "\r" in text or separator == " "
+            if has_formulas or needs_quotes:
+                safe = [f"'{c}" if is_formula(c) else c for c in cells] if has_formulas else cells
+                has_guarded |= safe != cells
+                text = _lines(_quote(safe, separator), separator, piece.shape[1])
+            stream.write(encode(text))
     if has_guarded:
         say("Put ' before text that a spreadsheet would run as a formula; --verbatim does not.")

@@ -47,7 +47,12 @@ def _typed(sheet: Sheet, blocks: Iterable[pd.DataFrame], options: Namespace) -> 
         cells = cells.mask(cells == "", None).infer_objects()
         for col in cells.select_dtypes(object, exclude="string"):
             cells[col] = cells[col].map(as_text, na_action="ignore")
-    return cells.set_axis(sheet.keys, axis=1)
+    cells = cells.set_axis(sheet.keys, axis=1)
+    if not options.output.lower().endswith(".dta"):  # only Stata has gaps such as .a among numbers
+        for name, letters in getattr(sheet.dialect, "missing_user_values", {}).items():
+            if name in cells:
+                cells[name] = cells[name].mask(cells[name].isin(letters)).infer_objects()
+    return cells
 
 
 def read_workbook(path: str, options: Namespace) -> Sheet:

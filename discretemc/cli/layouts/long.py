@@ -1,6 +1,7 @@
 """A long file: on each line a row id, a column id and a value."""
 
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
@@ -95,8 +96,10 @@ class Long:
             return None
         cells = plain_table(sheet, cols, self.options.decimal, as_texts=True).frame
         table = cells.mask(cells.map(is_gap)).groupby(rows).first()
-        codes = {name: missing[name] for name in table if name in missing}
-        schema = Schema.infer(table, missing=codes)
+        table.insert(0, 0, table.index)  # or a first column that rises would pass for the ids
+        codes = {name: missing[name] for name in (None, *table) if name in missing}
+        with warnings.catch_warnings(action="ignore"):  # a code may be meant for the values alone
+            schema = Schema.infer(table, missing=codes, ignore=[0])
         categories = [column.name for column in schema.columns if column.role == "unused"]
         features = pd.concat([schema.encode(table), table[categories]], axis=1)
         features = features.loc[:, features.nunique() > 1]

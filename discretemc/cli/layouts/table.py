@@ -18,6 +18,7 @@ from discretemc.tables.schema import read_table
 from discretemc.tables.spelling import is_code, is_gap, read_numbers, write_numbers
 
 _MOST_EXAMPLES = 1000
+_MOST_SEARCHED = 100_000
 _GLANCE = 30
 _LEADING_NUMBER = re.compile(r"^-?\d\S*")
 
@@ -73,9 +74,9 @@ class Table:
             raise ValueError(f"{self.place(error.row, col)}: {problem}") from None
 
     def spell(self, numbers: Any, col: int) -> np.ndarray:
-        """Numbers in the style of a column's first cells."""
-        texts = self.texts[~self.reading.is_gap[:, col], col][:_MOST_EXAMPLES]
-        return write_numbers(numbers, list(dict.fromkeys(texts)))
+        """Numbers in the style of a column's own."""
+        texts = self.texts[~self.reading.is_gap[:, col], col][:_MOST_SEARCHED]
+        return write_numbers(numbers, pd.unique(texts)[:_MOST_EXAMPLES].tolist())
 
     def fills(
         self, method: Any, options: Namespace, **keywords: Any
