@@ -63,7 +63,7 @@ def read_workbook(path: str, options: Namespace) -> Sheet:
         if title not in titles:
             known = listed(list(map(quoted, titles)))
             raise ValueError(f"{path} has no sheet {title!r}, only {known}")
-        cells = book.parse(title, header=None, dtype=object, na_filter=False)
+        cells = pd.read_excel(book, title, header=None, dtype=object, na_filter=False)
     cells = cells.iloc[options.skip or 0 :]
     cells = cells.loc[:, (cells != "").any().cummax()]  # a table need not start in column A
     top = cells.head(SAMPLE_RECORDS).itertuples()

@@ -90,7 +90,8 @@ class Table:
             )
             filled = dmc.complete(self.frame, method, schema=self.schema, **keywords)
         where = keywords.get("where")
-        rows, cols = self.reading.gaps(None if where is None else np.asarray(where))
+        is_gap = self.reading.is_gap
+        rows, cols = self.reading.gaps(is_gap if where is None else is_gap & np.asarray(where))
         fills = {}
         for used, own in pd.Series(rows).groupby(cols).indices.items():
             col = int(self.schema.used[used])
