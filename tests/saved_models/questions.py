@@ -34,6 +34,7 @@ TOPICS = {
     "dates": Questions(list(DAYS[[0, 5, 2, 7, 1]]), {DAYS[0]: 2, DAYS[3]: 4, DAYS[6]: 3}),
     "mixed": Questions(["stars", "yes", "weight", "age", "visits"], {"stars": 2, "weight": 70.5}),
     "unconnected": Questions([0, 5, 2, 7, 1], {0: 2, 1: 4, 3: 3}),
+    "decades": Questions(STARS.cols, {0: 20.5, 3: 3000.25, 4: 150.75}),
     "reals": Questions(STARS.cols, {0: 0.5, 3: -0.25, 4: 0.125}),
     "updated": Questions([0, 8, 2, 5, 1], STARS.new_row, ["u0", "u3", "u16", "u15", "stranger"]),
 }

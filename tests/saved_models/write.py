@@ -29,7 +29,7 @@ STARS = dmc.Observations(USERS, RATINGS.cols, RATINGS.values)
 def make(method):
     """Few sweeps, since the file holds the sampler's draws."""
     model = dmc.create(method, n_sweeps=12) if method == "ordinal" else method
-    return resolve(model, random_state=0, n_jobs=1)
+    return resolve(model, random_state=0, n_jobs=1, progress=False)
 
 
 def with_user_names(entries):
@@ -82,10 +82,13 @@ def local_models():
 
     words = np.array(WORDS)[RATINGS.values.astype(int) - 1]
     reals = make_low_rank(24, 8, rank=2, density=0.8, noise=0.05, random_state=0).train
+    logs = make_low_rank(60, 8, rank=1, density=0.9, noise=0.05, random_state=0).train
+    decades = dmc.Observations(logs.rows, logs.cols, np.exp(5 + 3 * logs.values))
     topics = {
         "words": dmc.Observations(USERS, RATINGS.cols, words, levels=WORDS),
         "dates": dmc.Observations(USERS, DAYS[RATINGS.cols], RATINGS.values),
         "mixed": mixed_table(),
+        "decades": with_user_names(decades),
         "reals": with_user_names(reals),
     }
     more = dmc.Observations(["u16", "u16", "u16", "u3", "u0"], [0, 1, 8, 8, 8], [2, 3, 4, 5, 3])
