@@ -17,6 +17,7 @@ from discretemc.core.wrapping import parameters_of
 from discretemc.persistence import migrations
 from discretemc.persistence.checking import MismatchError, Shapes, check_tree
 from discretemc.persistence.shapes import shapes_of
+from discretemc.tables import Schema
 
 # The library's own estimators that are no method, and so have no name in the registry.
 _UNREGISTERED = {
@@ -102,9 +103,13 @@ class _ByName:
         return build_record(name, upgraded) if isinstance(upgraded, dict) else upgraded
 
     def check(self, model: Any) -> None:
-        if not hasattr(model, "fit"):
+        if not _is_saveable(model):
             raise ValueError(f"it holds a {type(model).__name__} in place of a model")
         check_fitted_state(model)
+
+
+def _is_saveable(value: Any) -> bool:
+    return isinstance(value, Schema) or (hasattr(value, "fit") and not isinstance(value, type))
 
 
 def _is_fitted(model: Any) -> bool:
@@ -120,7 +125,7 @@ def _is_fitted(model: Any) -> bool:
 def _shapes_if_fitted(value: Any) -> list[Shapes]:
     """A wrapper also holds the unfitted completer that it was given."""
     is_model = hasattr(value, "fit") and type(value) not in RECORDS.values()
-    return [] if is_model and not _is_fitted(value) else shapes_of(value)
+    return [] if is_model and not _is_fitted(value) else shapes_of(type(value))
 
 
 def check_fitted_state(model: Any) -> None:
@@ -129,7 +134,7 @@ def check_fitted_state(model: Any) -> None:
 
 
 def save(model: Any, path: PathLike) -> None:
-    """Write a fitted completer or ``Imputer`` to one file, atomically and with no pickle.
+    """Write a fitted completer, ``Imputer`` or ``Schema`` to one file, atomically, with no pickle.
 
     The file of a built-in method holds the entries that it was fitted on, and their labels.
 
@@ -141,10 +146,20 @@ def save(model: Any, path: PathLike) -> None:
         If its class, or that of a completer in it, is not registered.
     TypeError
         If it holds something that only pickle could store.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import discretemc as dmc
+    >>> model = dmc.create("doublemean").fit(dmc.Observations([0, 1], ["a", "a"], [2.5, 2.5]))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(model, f"{folder}/model.dmc")
+    ...     load(f"{folder}/model.dmc").predict([0], ["a"]).tolist()
+    [2.5]
     """
-    if isinstance(model, type) or not hasattr(model, "fit"):
+    if not _is_saveable(model):
         raise TypeError(f"save takes a fitted model and then a path, not {model!r} first")
-    if not _is_fitted(model):
+    if not isinstance(model, Schema) and not _is_fitted(model):
         raise NotFittedError(f"this {type(model).__name__} is not fitted yet; call fit before save")
     archive.write(path, "model", model, _ByName())
 

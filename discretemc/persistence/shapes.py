@@ -11,6 +11,7 @@
 A record's declaration covers what it can tell alone. Its owner ties it to the rest.
 """
 
+from functools import cache
 from math import comb
 from typing import Any
 
@@ -116,6 +117,7 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "spread": "float64[cols + 1]",
         "logs?.cofactors": "[cols + 1]",
     },
+    "schema": {"used": "[cols]", "scales.of_column": "[cols]"},
     "row_space": {
         "mean": "float64[cols]",
         "loadings": "float32[cols, rank]",
@@ -257,17 +259,17 @@ MODEL_SHAPES: dict[str, Shapes] = {
         "features_with_gaps_": "int[gapped] < features",
         "schema_.columns": "[features]",
         "schema_.used": "[cols]",
-        "schema_.scales.of_column": "[cols]",
         "row_space_?.mean": "[cols]",
         "completer_.observations_?": "[rows, cols]",
     },
 }
 
 
-def shapes_of(value: Any) -> list[Shapes]:
-    """The declarations that hold for a value: the library's, and its classes' ``saved_shapes``."""
-    found = [RECORD_SHAPES.get(name) for name, cls in RECORDS.items() if type(value) is cls]
-    for cls in reversed(type(value).__mro__):
+@cache
+def shapes_of(kind: type) -> list[Shapes]:
+    """The declarations that hold for a class: the library's, and any ``saved_shapes``."""
+    found = [RECORD_SHAPES.get(name) for name, cls in RECORDS.items() if kind is cls]
+    for cls in reversed(kind.__mro__):
         if cls.__module__.startswith("discretemc."):
             found.append(MODEL_SHAPES.get(cls.__name__))
         found.append(vars(cls).get("saved_shapes"))
