@@ -14,6 +14,7 @@ from distributed import Client
 
 from discretemc._kernels import indexing
 from discretemc._utils.arrays import Codes, Floats, Offsets
+from discretemc.completers.moments import moments_of
 from discretemc.core.shards import Axis, Shard, balanced_cuts
 from discretemc.data.inference import infer_scales_in_parts
 from discretemc.data.labels import Labels
@@ -106,10 +107,6 @@ def _on_scales(shard: Shard, scales: Scales) -> Shard:
     axes = seen.row_axis, seen.col_axis
     moved = Observations.from_codes(axes, seen.row_codes, seen.col_codes, seen.values, scales)
     return replace(shard, observations=moved)
-
-
-def _moments(shard: Shard, center: Floats, unit: Floats) -> Floats:
-    return indexing.moments(shard.observations.values, shard.observations.col_codes, center, unit)
 
 
 def _common_scale(summaries: list[_Summary]) -> Scale | None:
@@ -220,11 +217,7 @@ class ClusterEntries:
 
     @cached_property
     def units(self) -> Units:
-        def moments(center: Floats, unit: Floats) -> Floats:
-            parts = np.array(self._by_row.map(_moments, center, unit))
-            return np.column_stack([parts[:, :, :2].sum(axis=0), parts[:, :, 2].max(axis=0)])
-
-        return Units.from_moments(self._scales, self.col_counts, moments)
+        return Units.from_moments(self._scales, self.col_counts, moments_of(self._by_row))
 
     def split(self, axis: Axis, cuts: Offsets | None = None) -> ClusterShards:
         side = int(axis == "column")
