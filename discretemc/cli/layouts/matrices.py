@@ -13,6 +13,7 @@ from discretemc._utils.arrays import Bools, Integers
 from discretemc.cli.layouts.table import Table
 from discretemc.cli.messages import quoted
 from discretemc.cli.sheet import Sheet
+from discretemc.core.protocol import offers
 from discretemc.filling.answers import legal_answers
 
 Answer = Callable[[Integers, Integers], np.ndarray]
@@ -110,7 +111,7 @@ class Pivot:
         return self.table.reading.observations().with_features(row_features=self.lines.row_features)
 
     def fit(self, method: Any, is_asked: Bools | None) -> Answer:
-        features = self.lines.row_features
+        features = self.lines.row_features if offers(method, "features") else None
         keywords = {} if features is None else {"row_features": features}
         cells = np.where(self.table.reading.is_gap, "", self.table.texts)
         fills = self.table.fills(method, self.options, where=is_asked, **keywords)
