@@ -19,6 +19,7 @@ from discretemc.completers.ordinal.posterior import MOST_DRAWS, Margin, Posterio
 from discretemc.completers.ordinal.resizing import resize
 from discretemc.completers.ordinal.tally import Sums, Tally
 from discretemc.core.shards import Axis, Entries
+from discretemc.data.features import SideFeatures
 
 AXES: tuple[Axis, Axis] = ("row", "column")
 
@@ -75,7 +76,9 @@ def _count_draws(n_lines: int, rank: int) -> int:
     return int(np.clip(affordable // 8 * 8, 8, MOST_DRAWS))
 
 
-def _set_up(entries: Entries, seed: int, n_threads: int) -> tuple[Sampler, list[Features]]:
+def _set_up(
+    entries: Entries, attributes: list[SideFeatures | None], seed: int, n_threads: int
+) -> tuple[Sampler, list[Features]]:
     splits = [entries.split(axis) for axis in AXES]
     links = choose_links(entries, splits[1])
     shards = [
@@ -83,7 +86,6 @@ def _set_up(entries: Entries, seed: int, n_threads: int) -> tuple[Sampler, list[
     ]
     counts = entries.row_counts, entries.col_counts
     labels = entries.outline.row_labels, entries.outline.col_labels
-    attributes = entries.outline.row_features, entries.outline.col_features
     rng = np.random.default_rng([seed, 0])
     uses_pattern = all(is_scattered(shards[k], counts[k], counts[1 - k]) for k in (0, 1))
     sides, recipes = [], []
@@ -137,6 +139,7 @@ def _with_selection(margin: Margin, side: Side, other: Margin, n_threads: int) -
 
 def fit_posterior(
     entries: Entries,
+    attributes: list[SideFeatures | None],
     plan: Plan,
     checkpoint: Checkpoint,
     n_threads: int,
@@ -146,7 +149,7 @@ def fit_posterior(
     n_lines = sum(outline.shape)
     n_copies = _count_draws(n_lines, plan.rank) + 8
     require_memory(4 * n_lines * width_for(plan.rank) * n_copies, f"a fit of rank {plan.rank}")
-    sampler, recipes = _set_up(entries, checkpoint.seed, n_threads)
+    sampler, recipes = _set_up(entries, attributes, checkpoint.seed, n_threads)
     chain: Chain
     first, chain, tally = checkpoint.state or (0, sampler.start(plan.rank), None)
     for sweep in with_progress(range(first, plan.n_sweeps), "ordinal", progress):

@@ -94,8 +94,11 @@ class BayesianOrdinal(PredictiveCompleter):
     def fit_codes(self, observations: Observations) -> None:
         self.fit_entries(LocalEntries(observations))
 
-    def fit_entries(self, entries: Entries) -> None:
-        """Learn from entries that may lie in shards on other machines."""
+    def fit_entries(self, entries: Entries, attributes: list[Any] | None = None) -> None:
+        """Learn from entries that may lie in shards on other machines.
+
+        ``attributes`` is a pair of row and column features, to use in place of the entries' own.
+        """
         rank = None if self.rank is None else check_integer("rank", self.rank, 0)
         if rank is not None and rank > gibbs.MOST_WIDTH - 2:
             require_memory(40 * sum(entries.outline.shape) * rank, f"a fit of rank {rank:,}")
@@ -103,10 +106,13 @@ class BayesianOrdinal(PredictiveCompleter):
         n_sweeps = None if self.n_sweeps is None else check_integer("n_sweeps", self.n_sweeps)
         plan, n_threads = Plan.choose(entries, rank, n_sweeps), thread_count(self.n_jobs)
         outline = entries.outline
-        sides = outline.row_features, outline.col_features
-        attributes = [side and (side.labels, side.values) for side in sides]
-        with Checkpoint(self, entries, attributes) as checkpoint:
-            posterior = fit_posterior(entries, plan, checkpoint, n_threads, self.progress)
+        if attributes is not None:
+            outline = outline.with_features(row_features=attributes[0], col_features=attributes[1])
+            self.observations_ = outline
+        sides = [outline.row_features, outline.col_features]
+        identity = [side and (side.labels, side.values) for side in sides]
+        with Checkpoint(self, entries, identity) as checkpoint:
+            posterior = fit_posterior(entries, sides, plan, checkpoint, n_threads, self.progress)
         self.posterior_ = keep_blocks_apart(posterior, outline, checkpoint.seed, n_threads)
         self.rank_, self.n_sweeps_, self.seed_ = posterior.rank, plan.n_sweeps, checkpoint.seed
 
