@@ -222,6 +222,8 @@ def test_bounds_hold_for_any_method():
     assert dmc.complete(table, ColumnMeans(5), levels="continuous", bounds=(0, 2))["b"][2] == 2
     with pytest.raises(CellError, match="row 1, column 'a' is outside the bounds"):
         means(table, levels="continuous", bounds=(0, 0.5))
+    with pytest.raises(CellError, match="row 0, column 'b' is outside the bounds"):
+        means(table, bounds={"b": (2, 3)})
 
 
 class Shares(ColumnMeans):

@@ -177,8 +177,10 @@ class Reading:
     def __post_init__(self) -> None:
         """Hold numbers to any declared bounds and levels. Words have been checked already."""
         scales = self.schema.scales
-        if scales.has_declared_bounds is not None and scales.has_declared_bounds.any():
-            self._check_bounds(scales.has_declared_bounds[scales.of_column])
+        if scales.bounds is not None and scales.has_declared_bounds is not None:
+            cols = np.flatnonzero(scales.has_declared_bounds[scales.of_column])
+            bounds = scales.bounds[scales.of_column[cols]]
+            _check_bounds(self.frame, self.schema.used[cols], self.cells[:, cols], bounds)
         for scale in np.flatnonzero(scales.declared & (scales.sizes > 0)):
             if scale in scales.names:
                 continue
@@ -192,16 +194,6 @@ class Reading:
                 first = is_off.argmax()
                 column = self.frame.iloc[:, self.schema.used[cols[own[first]]]]
                 raise stray_error(column, rows[first], not_among(scales[scale]))
-
-    def _check_bounds(self, is_bounded: Bools) -> None:
-        scales = self.schema.scales
-        assert scales.bounds is not None
-        low, high = scales.bounds[scales.of_column].T
-        is_outside = is_off_level(self.cells, self.cells.clip(low, high)) & is_bounded
-        if is_outside.any():
-            row, col = np.argwhere(is_outside)[0]
-            complaint = f"is outside the bounds ({low[col]:g}, {high[col]:g})"
-            raise stray_error(self.frame.iloc[:, self.schema.used[col]], row, complaint)
 
     def observations(
         self, row_features: Any = None, col_features: Any = None, names: pd.Index | None = None
@@ -237,6 +229,14 @@ class Reading:
         return filled_table(self.table, self.frame, fills)
 
 
+def _check_bounds(frame: pd.DataFrame, positions: Integers, cells: Floats, bounds: Floats) -> None:
+    is_outside = is_off_level(cells, cells.clip(*bounds.T))
+    if is_outside.any():
+        row, col = np.argwhere(is_outside)[0]
+        complaint = "is outside the bounds ({:g}, {:g})".format(*bounds[col])
+        raise stray_error(frame.iloc[:, positions[col]], row, complaint)
+
+
 def read_table(
     table: Any,
     *,
@@ -264,7 +264,7 @@ def read_table(
     has_negative = np.flatnonzero((numbers < 0).any(axis=0)).astype(np.int32)
     scales = scales.with_signs_of(np.full(len(has_negative), -1.0), has_negative)
     names = frame.columns.tolist()
-    scales = _bounded(scales, used, names, options)
+    scales = _bounded(scales, cells.frame, used, numbers, options)
     schema = Schema(_columns(names, verdicts, used, scales, options), scales)
     return Reading(schema, table, cells.frame, numbers, cells.is_gap)
 
@@ -278,7 +278,7 @@ def _shared_scale(numbers: Floats, levels: Any) -> Scales:
     return Scales.shared(declare(levels) or entries.scales[0], numbers.shape[1])
 
 
-def _bounded(scales: Scales, used: Integers, names: list[Any], options: Options) -> Scales:
+def _bounded(scales: Scales, frame: pd.DataFrame, used: Integers, numbers: Floats, options: Options) -> Scales:
     if not options.bounds and options.shared_bounds is None:
         return scales
     is_numbers = ~np.isin(scales.of_column, list(scales.names))
@@ -288,14 +288,14 @@ def _bounded(scales: Scales, used: Integers, names: list[Any], options: Options)
         bounds = dict.fromkeys(col_of_position.values(), options.shared_bounds)
     for position, ends in options.bounds.items():
         if position not in col_of_position:
-            raise ValueError(f"bounds are declared for {names[position]!r}, which holds no numbers")
+            name = listed([frame.columns[position]])
+            raise ValueError(f"bounds are declared for {name}, which holds no numbers")
         bounds[col_of_position[position]] = ends
-    try:
-        return scales.with_bounds(bounds)
-    except ValueError as error:
-        raise ValueError(
-            f"the bounds of {listed([names[used[c]] for c in bounds])}: {error}"
-        ) from None
+    if not bounds:
+        return scales
+    cols = np.array(list(bounds))
+    _check_bounds(frame, used[cols], numbers[:, cols], np.array(list(bounds.values())))
+    return scales.with_bounds(bounds)
 
 
 def kind_of(scale: Scale) -> tuple[str, tuple[Any, ...] | None]:
