@@ -362,3 +362,13 @@ def test_ordinary_tables_are_not_refused(package, name):
         filled = means(table)
     numbers = table.select_dtypes("number").columns
     assert filled[numbers].notna().all(axis=None)
+
+
+def test_a_saved_schema_reads_as_before(tmp_path):
+    table = case("likert-words")
+    table.columns = table.columns.astype(pd.ArrowDtype(pytest.importorskip("pyarrow").string()))
+    schema = Schema.infer(table, missing=["Not sure"])
+    dmc.save(schema, tmp_path / "schema.dmc")
+    loaded = dmc.load(tmp_path / "schema.dmc")
+    assert loaded.columns == schema.columns
+    pd.testing.assert_frame_equal(means(table, schema=loaded), means(table, missing=["Not sure"]))

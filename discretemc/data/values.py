@@ -127,6 +127,6 @@ def read_entries(
     if (is_finite := np.isfinite(values)).all():
         return rows, cols, values, scale
     if np.isinf(values).any():
-        entry = np.isinf(values).argmax()
+        entry = int(np.isinf(values).argmax())
         raise ValueError(f"the value at {name_cell(rows[entry], cols[entry])} is infinite")
     return rows[is_finite], cols[is_finite], values[is_finite], scale

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from discretemc.data.labels import plain
 from discretemc.data.values import name_cell
@@ -53,7 +54,7 @@ def stray_error(column: pd.Series, row: int, complaint: str) -> CellError:
     return cell_error(column, row, f"{complaint}; {advice}")
 
 
-def listed(labels: Sequence[Any]) -> str:
+def listed(labels: Sequence[Any] | NDArray[Any]) -> str:
     """The first few labels, and how many more there are."""
     named = ", ".join(repr(plain(label)) for label in labels[:_MOST_NAMED])
     n_more = len(labels) - _MOST_NAMED

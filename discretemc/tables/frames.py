@@ -79,7 +79,7 @@ def _is_machine_integer(dtype: Any) -> bool:
     return dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
 
 
-def _as_pandas(cells: nw.Series[Any]) -> Any:
+def _as_pandas(cells: Any) -> Any:
     dtype = cells.dtype
     if dtype in (nw.Duration, nw.Date):
         return cells.to_numpy()

@@ -181,11 +181,11 @@ class Reading:
             cols = np.flatnonzero(scales.has_declared_bounds[scales.of_column])
             bounds = scales.bounds[scales.of_column[cols]]
             _check_bounds(self.frame, self.schema.used[cols], self.cells[:, cols], bounds)
-        for scale in np.flatnonzero(scales.declared & (scales.sizes > 0)):
+        for scale in np.flatnonzero(scales.declared & (scales.sizes > 0)).tolist():
             if scale in scales.names:
                 continue
-            cols, levels = np.flatnonzero(scales.of_column == scale), scales[scale].levels
-            block = self.cells[:, cols]
+            cols = np.flatnonzero(scales.of_column == scale).astype(np.int32)
+            block, levels = self.cells[:, cols], scales[scale].levels
             rows, own = np.nonzero(~np.isin(block, levels) & ~np.isnan(block))
             is_off = is_off_level(
                 block[rows, own], scales.nearest_levels(block[rows, own], cols[own])
@@ -278,11 +278,13 @@ def _shared_scale(numbers: Floats, levels: Any) -> Scales:
     return Scales.shared(declare(levels) or entries.scales[0], numbers.shape[1])
 
 
-def _bounded(scales: Scales, frame: pd.DataFrame, used: Integers, numbers: Floats, options: Options) -> Scales:
+def _bounded(
+    scales: Scales, frame: pd.DataFrame, used: Integers, numbers: Floats, options: Options
+) -> Scales:
     if not options.bounds and options.shared_bounds is None:
         return scales
     is_numbers = ~np.isin(scales.of_column, list(scales.names))
-    col_of_position = dict(zip(used[is_numbers].tolist(), np.flatnonzero(is_numbers), strict=True))
+    col_of_position = {int(used[col]): col for col in np.flatnonzero(is_numbers).tolist()}
     bounds = {}
     if options.shared_bounds is not None:
         bounds = dict.fromkeys(col_of_position.values(), options.shared_bounds)
