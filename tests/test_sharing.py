@@ -106,3 +106,8 @@ def test_partial_fit_gives_a_new_variable_its_own_scale():
     model.partial_fit(long(table[["pay"]][:10]))
     assert (model.predict(table.index[10:], "pay") > 20_000).all()
     assert model.observations_.levels_of("age").max() < 70
+
+
+def test_a_column_of_signs_keeps_its_three_levels():
+    table = pd.DataFrame({"sign": [-1, 0, 1] * 5, "change": [-2, -1, 0, 1, 2] * 3})
+    assert Observations.from_table(table).levels_of("sign").tolist() == [-1, 0, 1]

@@ -60,6 +60,13 @@ def _yes_or_no(pool: Tally, is_full: Bools) -> Bools:
     return has_zero & (pool.highs == 1) & is_well_seen
 
 
+def _signs(pool: Tally, is_full: Bools) -> Bools:
+    """Columns of -1, 0 and 1 (down, same, up) beside a longer scale."""
+    is_sign = (pool.lows == -1) & (pool.highs == 1) & (pool.n_distinct <= 3)
+    is_sign &= is_full | (not _has_many_columns(pool))
+    return is_sign if len(pool.levels) > 3 else _none(pool)
+
+
 def _lacking_levels(pool: Tally, is_full: Bools) -> Bools:
     """Columns with enough entries to show that they lack high or middle levels: 1-5 beside 1-7.
 
@@ -195,7 +202,7 @@ def _well_filled(pool: Tally, is_full: Bools) -> Bools:
     return _small_numbers_first(pool) if is_full.all() else is_full
 
 
-_RATING_RULES: list[Rule] = [_yes_or_no, _lacking_levels, _starting_from_zero]
+_RATING_RULES: list[Rule] = [_yes_or_no, _signs, _lacking_levels, _starting_from_zero]
 _RANGE_RULES: list[Rule] = [
     _whole_among_fractions,
     _ratings_among_measurements,

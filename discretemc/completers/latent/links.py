@@ -58,6 +58,10 @@ class Links:
         return self.is_fixed[self.link_of_slot]
 
     @cached_property
+    def _is_logarithmic(self) -> Bools:
+        return self.is_fixed_slot[self.offsets[:-1]] & (np.diff(self.offsets) > 2)
+
+    @cached_property
     def outward(self) -> Floats:
         """-1 or 1 for each cut that is the open end of an outer step, else 0."""
         first, last = self.offsets[:-1], self.offsets[1:] - 1
@@ -89,13 +93,23 @@ class Links:
 
         With no ramps there are no fractions.
         """
-        values = self._without_strays(values, cols)
+        values = self._compressed(self._without_strays(values, cols), cols)
         segments = self._find(values, cols, self.highs / 2 + np.roll(self.lows, -1) / 2)
         if not self.is_ramp.any():
             return segments, np.empty(0, np.float32)
         overrun = np.where(self.is_fixed_slot, _OVERRUN_IF_FIXED, _OVERRUN_IF_LEARNED)[segments]
         fractions = self._fractions(values, segments).clip(-overrun, 1 + overrun)
         return segments, fractions.astype(np.float32)
+
+    def _compressed(self, values: Floats, cols: Codes) -> Floats:
+        """Above a logarithmic link, which goes on straight, values still count by their logs."""
+        if self.ends is None or not self._is_logarithmic.any():
+            return values
+        tops = np.where(self._is_logarithmic, self.ends[:, 1], np.inf)[self.of_column[cols]]
+        above = np.flatnonzero(values > tops)
+        values = values.copy()
+        values[above] = tops[above] * (1 + np.log(values[above] / tops[above]))
+        return values
 
     def _without_strays(self, values: Floats, cols: Codes) -> Floats:
         if self.fences is None or self.ends is None or np.isinf(self.fences).all():
@@ -148,10 +162,9 @@ class Links:
         On a logarithmic link the far tail, of which the data say nothing, would swamp the mean.
         There noise counts only up to the highest value seen, and the median gives what is beyond.
         """
-        is_logarithmic = self.is_fixed_slot[self.offsets[:-1]] & (np.diff(self.offsets) > 2)
-        if self.ends is None or not is_logarithmic.any():
+        if self.ends is None or not self._is_logarithmic.any():
             return self._mean(means, deviations, cols, n_threads)
-        tops = np.where(is_logarithmic, self.ends[:, 1], np.inf)
+        tops = np.where(self._is_logarithmic, self.ends[:, 1], np.inf)
         caps = tops[self.link_of_slot]
         capped = replace(self, lows=np.minimum(self.lows, caps), highs=np.minimum(self.highs, caps))
         beyond = np.maximum(self.decode(means, cols) - tops[self.of_column[cols]], 0)

@@ -34,8 +34,7 @@ _UNSEEN_COUNT = 0.25
 _ENTRIES_TO_STAND_ALONE = 8
 _ENTRIES_PER_OWN_CUT = 100
 _FEW_COLUMNS, _ENTRIES_AMONG_FEW = 30, 30
-_LOG_RAMPS, _OUTER_LOG_RAMPS = 40, 8
-_LOG_REACH = 10  # this many times beyond the values seen, a logarithmic link goes on straight
+_LOG_RAMPS = 40
 _MOST_COMPARED_COLUMNS = 200
 _COMPARED_CELLS = 2**16
 
@@ -107,12 +106,11 @@ def _fixed_knots(values: Floats, shape: Shape) -> tuple[Floats, Floats]:
     if shape == Shape.STRAIGHT:
         scores = standardized(values)
         return np.array([values.min(), values.max()]), np.array([scores.min(), scores.max()])
-    # Short ramps follow the logarithm closely, and go on past the values seen.
+    # Short ramps follow the logarithm closely. They go on towards zero, but above the values seen
+    # the link goes on straight, since exponential growth there gives wild answers.
     logs = np.log(values)
-    inner = np.linspace(logs.min(), logs.max(), _LOG_RAMPS + 1)
-    outer = np.linspace(0, np.log(_LOG_REACH), _OUTER_LOG_RAMPS + 1)[1:]
-    knots = np.concatenate([inner[0] - outer[::-1], inner, inner[-1] + outer])
-    knots = knots[np.abs(knots) < np.log(np.finfo(float).max)]
+    below = logs.min() - np.linspace(np.log(10), 0, 8, endpoint=False)
+    knots = np.append(below, np.linspace(logs.min(), logs.max(), _LOG_RAMPS + 1))
     return np.exp(knots), (knots - logs.mean()) / logs.std()
 
 
