@@ -131,4 +131,9 @@ def straightest_shapes(table: Floats, options: list[list[Shape]]) -> list[Shape]
     chosen = _best_of_each(np.maximum.reduceat(gains, firsts, axis=1), column)
     for col in range(len(options)):
         chosen[col] = _best_of_each(gains[:, chosen], column)[col]
+    # A long tail on a straight link would be exponentiated by a related logarithmic one.
+    is_logarithmic = np.array(shapes)[chosen] == Shape.LOGARITHMIC
+    drives_a_logarithm = (gains[np.ix_(chosen, chosen[is_logarithmic])] > _MARGIN).any(axis=1)
+    is_straight = np.array(shapes)[chosen] == Shape.STRAIGHT
+    chosen = np.where(is_straight & drives_a_logarithm, firsts, chosen)
     return [shapes[k] for k in chosen]
