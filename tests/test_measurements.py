@@ -163,3 +163,8 @@ def test_the_tail_of_a_logarithmic_link_does_not_swamp_the_mean():
     table = np.exp(pd.DataFrame({"body": body, "brain": body / 2 + rng.normal(0, 1.5, 30)}))
     table.loc[:7, "body"] = np.nan
     assert ordinal().fit(table).predict(range(8), "body").max() < table["body"].max()
+
+
+def test_hours_and_pay_take_whole_numbers_never_seen():
+    filled = dmc.complete(pd.read_csv(CASES / "hours-and-pay.csv"), ordinal())
+    assert (filled.loc[3, "hours"], filled.loc[1, "pay"]) == (4, 30)
