@@ -124,8 +124,9 @@ def _is_fitted(model: Any) -> bool:
 
 def _shapes_if_fitted(value: Any) -> list[Shapes]:
     """A wrapper also holds the unfitted completer that it was given."""
-    is_model = hasattr(value, "fit") and type(value) not in RECORDS.values()
-    return [] if is_model and not _is_fitted(value) else shapes_of(type(value))
+    kind: type = type(value)
+    is_model = hasattr(value, "fit") and kind not in RECORDS.values()
+    return [] if is_model and not _is_fitted(value) else shapes_of(kind)
 
 
 def check_fitted_state(model: Any) -> None:
