@@ -56,7 +56,8 @@ def group_entries(shard: Shard, axis: Axis, links: Links) -> SamplerLines:
     segments, fractions = links.encode(entries.values, entries.col_codes)
     sides = slice(None, None, 1 if axis == "row" else -1)
     owners, others = (entries.row_codes, entries.col_codes)[sides]
-    offsets, order = group_sorted(owners, others, *entries.shape[sides])
+    n_lines, n_others = entries.shape[sides]
+    offsets, order = group_sorted(owners, others, n_lines, n_others)
     return SamplerLines.of(
         offsets[span.start : span.stop + 1],
         np.pad(others[order], (0, 8)),

@@ -31,7 +31,7 @@ def _groups_out_of_reach(has_block: Bools, blocks: ColumnBlocks) -> Iterator[Boo
     An empty row needs a separate draw for each group of all the blocks.
     """
     if has_block.any():
-        is_far = blocks.is_apart[has_block].any(axis=0)
+        is_far = blocks.is_apart @ has_block
     else:
         is_far = np.bincount(blocks.of_column[:-1], minlength=len(has_block)) > 0
     group = connected_components(~blocks.is_apart & is_far & is_far[:, None], directed=False)[1]
