@@ -56,7 +56,7 @@ def group_entries(shard: Shard, axis: Axis, links: Links) -> SamplerLines:
     segments, fractions = links.encode(entries.values, entries.col_codes)
     sides = slice(None, None, 1 if axis == "row" else -1)
     owners, others = (entries.row_codes, entries.col_codes)[sides]
-    n_lines, n_others = entries.shape[sides]
+    n_lines, n_others = entries.shape if axis == "row" else entries.shape[::-1]
     offsets, order = group_sorted(owners, others, n_lines, n_others)
     return SamplerLines.of(
         offsets[span.start : span.stop + 1],
