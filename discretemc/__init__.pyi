@@ -33,6 +33,8 @@ from .evaluation import compare as compare
 from .filling import complete as complete
 from .filling import complete_multiple as complete_multiple
 from .filling.imputer import Imputer as Imputer
+from .filling.pooling import joint_test as joint_test
+from .filling.pooling import pool as pool
 from .persistence import load as load
 from .persistence import save as save
 from .ranking.recommending import recommend as recommend
