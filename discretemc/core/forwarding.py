@@ -70,6 +70,7 @@ class WrappingCompleter(CarriesRegistrations, OnlineCompleter):
     uses_features: ClassVar[Any] = _Flag("features")
     handles_unknown: ClassVar[Any] = _Flag("empty lines")
     takes_loss: ClassVar[Any] = _Flag("losses")
+    takes_nominal: ClassVar[Any] = _Flag("categories")
 
     completer: Any
     completer_: Any

@@ -26,6 +26,9 @@ class Completer(Protocol):
     - "losses", ``predict(rows, cols, loss=...)``: the answer with the least expected
       ``"squared"``, ``"absolute"`` or ``"zero_one"`` loss.
     - "features", ``uses_features = True``: it learns from the side information on the entries.
+    - "categories", ``takes_nominal = True``: it knows that the levels of a scale with
+      ``is_nominal`` have no order, and every estimate of such a cell is the number of its likeliest
+      category. Any other completer is given those columns as indicators.
     - "cluster", ``fit_entries(entries)``: a ``BaseCompleter`` learns from entries in shards.
     - "entries", ``observations_``: what it was fitted on.
     - "recommendations", ``recommend(rows, n)``: each row's best unseen columns.
@@ -73,6 +76,7 @@ ABILITIES = {
     "new rows": Ability("predict_new_rows", is_listed=True),
     "draws": Ability("sample", is_listed=True),
     "features": Ability("uses_features", is_listed=True),
+    "categories": Ability("takes_nominal", is_listed=True),
     "losses": Ability("takes_loss"),
     "cluster": Ability("fit_entries"),
     "estimates": Ability("predict_continuous"),
@@ -85,7 +89,7 @@ ABILITIES = {
     "tuning": Ability("best_params_"),
 }
 MEMBERS = frozenset(name for a in ABILITIES.values() for name in (a.member, *a.companions))
-FLAGS = frozenset({"discrete", "uses_features", "takes_loss", "handles_unknown"})
+FLAGS = frozenset({"discrete", "uses_features", "takes_loss", "takes_nominal", "handles_unknown"})
 
 # The public methods that only read a fitted model.
 QUERIES = (

@@ -24,7 +24,8 @@ class Scale:
     On a closed scale, such as stars, only the levels are legal. On an open one, such as ages, the
     levels are the values seen: if they are whole any other whole number is legal too, and if not
     any number beyond them. No legal value lies outside ``bounds``, which give way to new entries
-    unless they were declared.
+    unless they were declared. The levels of a nominal scale, such as regions, are named categories
+    whose order means nothing.
     """
 
     levels: Floats = field(default_factory=lambda: NO_LEVELS)
@@ -33,6 +34,7 @@ class Scale:
     is_open: bool = False
     bounds: tuple[float, float] = UNBOUNDED
     has_declared_bounds: bool = False
+    is_nominal: bool = False
 
     def within(self, low: float, high: float) -> "Scale":
         """This scale with declared bounds, less the levels outside them."""
@@ -54,7 +56,7 @@ class Scales:
     Scale ``s`` has the levels ``levels[offsets[s]:offsets[s + 1]]``; with none it is real-valued.
     A position in ``levels`` is called a slot. Column code -1 is a column never seen, and gets
     the scale that most columns have. The arrays from ``is_open`` on have an item for each scale;
-    without them every scale is closed and unbounded.
+    without them every scale is closed, unbounded and ordered.
     """
 
     levels: Floats
@@ -65,6 +67,7 @@ class Scales:
     is_open: Bools | None = None
     bounds: Floats | None = None
     has_declared_bounds: Bools | None = None
+    nominal: Bools | None = None
 
     @classmethod
     def pack(cls, scales: Sequence[Scale], of_column: Codes) -> "Scales":
@@ -77,6 +80,7 @@ class Scales:
             frozen(np.array([scale.is_open for scale in scales])),
             frozen(np.array([scale.bounds for scale in scales], float)),
             frozen(np.array([scale.has_declared_bounds for scale in scales])),
+            frozen(np.array([scale.is_nominal for scale in scales])),
         )
 
     @classmethod
@@ -94,6 +98,7 @@ class Scales:
             bool(self._is_open[scale]),
             UNBOUNDED if self.bounds is None else tuple(self.bounds[scale].tolist()),
             self.has_declared_bounds is not None and bool(self.has_declared_bounds[scale]),
+            bool(self.is_nominal[scale]),
         )
 
     def __iter__(self) -> Iterator[Scale]:
@@ -107,6 +112,11 @@ class Scales:
     @cached_property
     def _is_open(self) -> Bools:
         return np.zeros(len(self), bool) if self.is_open is None else self.is_open
+
+    @cached_property
+    def is_nominal(self) -> Bools:
+        """For each scale, whether its levels are categories with no order."""
+        return np.zeros(len(self), bool) if self.nominal is None else self.nominal
 
     @cached_property
     def _takes_whole_numbers(self) -> Bools:

@@ -109,6 +109,7 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "is_open?": "bool[scales]",
         "bounds?": "float64[scales, 2]",
         "has_declared_bounds?": "bool[scales]",
+        "nominal?": "bool[scales]",
         "names": _names_fit_levels,
     },
     "log_scale": {"cofactors": "float64[cols + 1]", "knees": "float64[cols + 1]"},
