@@ -72,10 +72,32 @@ def test_uneven_thresholds_are_learned(rated):
 
 def test_draws_follow_the_probabilities(ratings, rated):
     cells = ratings.test.rows[:40], ratings.test.cols[:40]
-    draws = rated.sample(*cells, 1500, random_state=1)
-    shares = (draws[:, :, None] == rated.levels_).mean(axis=0)
+    repeated = [np.tile(labels, 50) for labels in cells]
+    draws = rated.sample(*repeated, 30, random_state=1)
+    shares = (draws.reshape(-1, 40, 1) == rated.levels_).mean(axis=0)
     assert np.abs(shares - rated.predict_proba(*cells)).mean() < 0.015
-    assert np.array_equal(draws[:3], rated.sample(*cells, 3, random_state=1))
+    assert np.array_equal(draws[:3], rated.sample(*repeated, 3, random_state=1))
+
+
+def test_no_two_draws_share_their_parameters(tmp_path):
+    table = np.random.default_rng(0).standard_normal((12, 2))
+    table[0, 0] = np.nan
+    dmc.save(ordinal().fit(table), tmp_path / "model.dmc")
+    model = dmc.load(tmp_path / "model.dmc")
+    # Over many copies of one cell the noise averages out, and leaves the draw's parameters.
+    means = model.sample(np.zeros(20_000, int), 0, 72, random_state=0).mean(axis=1)
+    for later in means[24:48], means[48:]:
+        assert np.abs(np.sort(later) - np.sort(means[:24])).mean() > 0.03
+
+
+def test_identical_added_rows_are_drawn_independently():
+    rng = np.random.default_rng(0)
+    table = rng.standard_normal((300, 1)) + 0.3 * rng.standard_normal((300, 5))
+    table[:, 0] = rng.standard_normal(300)
+    added = pd.DataFrame({0: np.full(100, 0.5)}, index=range(300, 400))
+    model = ordinal().fit(table).partial_fit(added)
+    draws = model.sample(added.index, 1, 20)
+    assert draws.mean(axis=1).std() < 0.25 * draws.std()
 
 
 @pytest.mark.parametrize(("rank", "shape"), [(2, (400, 300)), (10, (1500, 24)), (20, (200, 200))])

@@ -143,6 +143,9 @@ def fold_in(
     for axis, margin, labels, codes in stages:
         if len(codes):
             lines = entries_of(merged, axis, codes, posterior)
+            # Lines with the same entries would else get the same draws.
+            streams = rng.integers(2**63, size=len(codes), dtype=np.uint64)
+            lines = replace(lines, streams=streams)
             attributes = attributes_of(margin.features.attributes, labels.index[codes])
             redraw(margin, codes, lines, attributes, axis, posterior, seed, n_threads)
     return keep_blocks_apart(posterior, merged, seed, n_threads) if has_blocks else posterior

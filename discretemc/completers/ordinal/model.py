@@ -1,6 +1,8 @@
 """The estimator that users call."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterator
+from itertools import islice
 from os import PathLike
 from typing import Any
 
@@ -161,6 +163,9 @@ class BayesianOrdinal(PredictiveCompleter):
         """Legal values for the cells, of shape (n_draws, n_cells). Each line is one joint draw
         from the posterior predictive distribution, as multiple imputation needs.
 
+        No two lines share their parameters: a fit keeps 8 to 24 draws of them, and the sampler
+        runs again for more.
+
         Levels in words are given as their numbers. ``random_state`` defaults to the model's.
         """
         row_codes, col_codes = self.fitted_observations().encode(rows, cols)
@@ -169,12 +174,25 @@ class BayesianOrdinal(PredictiveCompleter):
         rng = np.random.default_rng(
             seed_from(self.random_state if random_state is None else random_state)
         )
-        order, n_threads = (
-            rng.permutation(len(self.posterior_.cut_draws)),
-            thread_count(self.n_jobs),
-        )
-        draws = np.empty(shape)
-        for line, draw in enumerate(np.resize(order, n_draws).tolist()):
-            values = self.posterior_.sample(draw, row_codes, col_codes, rng, n_threads)
+        draws, n_threads = np.empty(shape), thread_count(self.n_jobs)
+        for line, (posterior, draw) in enumerate(islice(self._parameter_draws(rng), n_draws)):
+            values = posterior.sample(draw, row_codes, col_codes, rng, n_threads)
             draws[line] = self.observations_.scales.snap(values, col_codes)
         return draws
+
+    def _parameter_draws(self, rng: np.random.Generator) -> Iterator[tuple[Posterior, int]]:
+        """The kept draws in a random order, then those of one new chain after another."""
+        posterior = self.posterior_
+        while True:
+            for draw in rng.permutation(len(posterior.cut_draws)).tolist():
+                yield posterior, draw
+            if self.observations_.n_remote:
+                raise ValueError(
+                    f"this model keeps {len(posterior.cut_draws)} draws, and cannot make more "
+                    "since it does not hold the entries that it was fitted on; ask for fewer"
+                )
+            rerun = copy.copy(self)
+            rerun.random_state, rerun.checkpoint = seed_from(rng), None
+            with rerun.drafting(self.observations_) as draft:
+                draft.fit_codes(self.observations_)
+            posterior = rerun.posterior_
