@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.special import expit
 from scipy.stats import norm
 
+from benchmarks.analyses import Estimates, glm, mean_of, regression
+
 Generator = np.random.Generator
-Estimates = dict[str, tuple[float, float]]
-"""Each term's estimate and its variance."""
 
 
 @dataclass(frozen=True)
@@ -25,20 +25,6 @@ class Design:
     draw: Callable[[Generator], pd.DataFrame]
     analyse: Callable[[pd.DataFrame], Estimates]
     truth: dict[str, float]
-
-
-def mean_of(column: pd.Series) -> tuple[float, float]:
-    return column.mean(), column.var() / len(column)
-
-
-def regression(outcome: pd.Series, predictors: pd.DataFrame) -> Estimates:
-    """The slopes of least squares with an intercept."""
-    design = np.column_stack([np.ones(len(outcome)), predictors.to_numpy(float)])
-    inverse = np.linalg.inv(design.T @ design)
-    slopes = inverse @ design.T @ outcome.to_numpy(float)
-    noise = np.square(outcome - design @ slopes).sum() / (len(design) - len(slopes))
-    variances = noise * np.diag(inverse)
-    return {name: (slopes[k], variances[k]) for k, name in enumerate(predictors, 1)}
 
 
 def hidden(column: pd.Series, chance: float | np.ndarray, rng: Generator) -> pd.Series:
@@ -74,9 +60,7 @@ def linear(
     names = [f"x{k + 1}" for k in range(len(slopes))]
 
     def draw(rng: Generator) -> pd.DataFrame:
-        common, own = rng.standard_normal((n_rows, 1)), rng.standard_normal((n_rows, len(names)))
-        table = pd.DataFrame(correlation**0.5 * common + (1 - correlation) ** 0.5 * own)
-        table.columns = names
+        table = correlated(n_rows, len(names), correlation, rng)
         outcome = table @ np.asarray(slopes) + rng.standard_normal(n_rows)
         chance = expit(-0.5 + 1.2 * table["x1"].to_numpy()) if by_x1 else 0.4
         return table.assign(y=hidden(outcome, chance, rng))
@@ -137,6 +121,113 @@ def products(n_rows: int = 500) -> Design:
     return Design(draw, analyse, {"interaction": 0.5, "square": 0.3})
 
 
+def correlated(n_rows: int, n_cols: int, correlation: float, rng: Generator) -> pd.DataFrame:
+    """Standard normal columns x1, x2, ... of which every pair has that correlation."""
+    common, own = rng.standard_normal((n_rows, 1)), rng.standard_normal((n_rows, n_cols))
+    values = correlation**0.5 * common + (1 - correlation) ** 0.5 * own
+    return pd.DataFrame(values, columns=[f"x{k + 1}" for k in range(n_cols)])
+
+
+def hidden_by(column: pd.Series, cause: pd.Series, rng: Generator, odds: float = -0.8) -> pd.Series:
+    """The column with about a third hidden, mostly where the cause is high."""
+    return hidden(column, expit(odds + 0.8 * (cause - cause.mean()) / cause.std()).to_numpy(), rng)
+
+
+def standard_normal(rng: Generator, n_rows: int) -> np.ndarray:
+    return rng.standard_normal(n_rows)
+
+
+def two_slopes(
+    gaps: dict[str, str],
+    *,
+    n_rows: int = 500,
+    n_predictors: int = 3,
+    x1: Callable[[pd.Series], pd.Series] = lambda x: x,
+    x1_mean: float = 0.0,
+    noise: Callable[[Generator, int], np.ndarray] = standard_normal,
+) -> Design:
+    """y = .5 x1 - .3 x2 + noise, among more x's. ``gaps`` says which column hides which.
+
+    ``x1`` gives that predictor another distribution, whose mean is ``x1_mean``.
+    """
+
+    def draw(rng: Generator) -> pd.DataFrame:
+        table = correlated(n_rows, n_predictors, 0.3, rng)
+        table["x1"] = x1(table["x1"])
+        table["y"] = 0.5 * table["x1"] - 0.3 * table["x2"] + noise(rng, n_rows)
+        return table.assign(**{col: hidden_by(table[col], table[gaps[col]], rng) for col in gaps})
+
+    def analyse(table: pd.DataFrame) -> Estimates:
+        means = {"mean y": mean_of(table["y"]), "mean x1": mean_of(table["x1"])}
+        return means | regression(table["y"], table[["x1", "x2"]])
+
+    means = {"y": 0.5 * x1_mean, "x1": x1_mean}
+    truth = {f"mean {col}": mean for col, mean in means.items() if col in gaps}
+    return Design(draw, analyse, truth | {"x1": 0.5, "x2": -0.3})
+
+
+def generalized(family: str, gaps: dict[str, str], n_rows: int = 500) -> Design:
+    """A yes/no answer ("logistic") or a count ("poisson"), given a number x and a 0/1 column z."""
+    base, slope, effect = (-0.5, 1.0, 0.7) if family == "logistic" else (0.5, 0.5, 0.3)
+    inverse_link = expit if family == "logistic" else np.exp
+
+    def draw(rng: Generator) -> pd.DataFrame:
+        x, z = rng.standard_normal(n_rows), rng.integers(2, size=n_rows)
+        means = inverse_link(base + slope * x + effect * z)
+        y = rng.binomial(1, means) if family == "logistic" else rng.poisson(means)
+        table = pd.DataFrame({"x": x, "z": z, "y": y})
+        return table.assign(**{col: hidden_by(table[col], table[gaps[col]], rng) for col in gaps})
+
+    def analyse(table: pd.DataFrame) -> Estimates:
+        return {"mean": mean_of(table["y"])} | glm(table["y"], table[["x", "z"]], family)
+
+    def mean_given(x: float) -> float:
+        return np.mean(inverse_link(base + slope * x + effect * np.arange(2)))
+
+    truth = {"mean": norm.expect(mean_given, lb=-10, ub=10)} if "y" in gaps else {}
+    return Design(draw, analyse, truth | {"x": slope, "z": effect})
+
+
+def category(shares: Sequence[float], effects: Sequence[float], n_rows: int = 500) -> Design:
+    """A group in words that predicts y, and is hidden according to y."""
+    groups = np.array(["north", "east", "south", "west", "centre"])[: len(shares)]
+
+    def draw(rng: Generator) -> pd.DataFrame:
+        group, x = rng.choice(len(groups), n_rows, p=shares), rng.standard_normal(n_rows)
+        y = pd.Series(np.take(effects, group) + 0.5 * x + rng.standard_normal(n_rows))
+        return pd.DataFrame({"group": hidden_by(pd.Series(groups[group]), y, rng), "x": x, "y": y})
+
+    def analyse(table: pd.DataFrame) -> Estimates:
+        words = table["group"].to_numpy()
+        predictors = table[["x"]].assign(**{name: words == name for name in groups[1:]})
+        return {"share": mean_of(predictors["east"])} | regression(table["y"], predictors)
+
+    return Design(draw, analyse, {"share": shares[1], "east": effects[1], "south": effects[2]})
+
+
+def likert(cuts: Sequence[float], n_items: int = 4, n_rows: int = 400) -> Design:
+    """Items of one trait, which rises with x. Each is hidden according to x."""
+    items = [f"q{k + 1}" for k in range(n_items)]
+
+    def draw(rng: Generator) -> pd.DataFrame:
+        x = pd.Series(rng.standard_normal(n_rows))
+        trait = 0.5 * x + 0.75**0.5 * rng.standard_normal(n_rows)
+        table = pd.DataFrame({"x": x})
+        for item in items:
+            answers = 1 + np.searchsorted(cuts, 0.8 * trait + 0.6 * rng.standard_normal(n_rows))
+            table[item] = hidden_by(pd.Series(answers), x, rng, odds=-1.2)
+        return table
+
+    def analyse(table: pd.DataFrame) -> Estimates:
+        score = pd.Series(table[items].to_numpy(float).mean(axis=1))
+        shares = {"score": mean_of(score), "top": mean_of(table["q1"] == len(cuts) + 1)}
+        return shares | regression(score, table[["x"]])
+
+    # An item's latent value is standard normal, and correlates with x at 0.4.
+    truth = {"score": 1 + norm.sf(cuts).sum(), "top": norm.sf(cuts[-1])}
+    return Design(draw, analyse, truth | {"x": 0.4 * norm.pdf(cuts).sum()})
+
+
 WEAK_SLOPES = (0.5, -0.3, 0.3, 0.2, -0.2, 0.2, 0, 0)
 DESIGNS = {
     "dropout": dropout(),
@@ -146,4 +237,24 @@ DESIGNS = {
     "nominal": nominal(),
     "income": income(),
     "products": products(),
+    "predictor": two_slopes({"x1": "y"}),
+    "several": two_slopes({"x1": "x3", "x2": "x3", "y": "x3"}),
+    "skewed": two_slopes({"y": "x1"}, noise=lambda rng, n: rng.exponential(size=n) - 1),
+    "heavy": two_slopes({"y": "x1"}, noise=lambda rng, n: rng.standard_t(4, n)),
+    "small": two_slopes({"y": "x1"}, n_rows=50),
+    "many": two_slopes({"x1": "x3", "y": "x4"}, n_rows=300, n_predictors=30),
+    "yes-no": generalized("logistic", {"y": "x"}),
+    "yes-no-predictor": generalized("logistic", {"x": "y"}),
+    "counts": generalized("poisson", {"y": "x"}),
+    "category": category((0.4, 0.3, 0.3), (0, 1, -0.5)),
+    "likert": likert((-1.3, -0.5, 0.2, 1.0)),
+    # These played no part in the choice of the method's settings.
+    "skewed-predictor": two_slopes(
+        {"x1": "y"}, x1=lambda x: np.exp(0.6 * x), x1_mean=np.exp(0.6**2 / 2)
+    ),
+    "binary-predictor": two_slopes({"x1": "y"}, x1=lambda x: 1.0 * (x > 0), x1_mean=0.5),
+    "counts-predictor": generalized("poisson", {"x": "y"}),
+    "yes-no-small": generalized("logistic", {"y": "x", "z": "x"}, n_rows=150),
+    "five-categories": category((0.3, 0.1, 0.25, 0.2, 0.15), (0, 1, -0.5, 0.5, 0)),
+    "ceiling": likert((-2.0, -1.4, -0.8, 0.0), n_items=3, n_rows=200),
 }
