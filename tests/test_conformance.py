@@ -281,6 +281,11 @@ FAULTS = [
     ("new_rows", LearnsFromNewRows, "changed the model"),
     ("draws", spoiled("sample", lambda draws, _: draws.T), "gave shape"),
     ("draws", spoiled("sample", lambda draws, _: 0 * draws), "the same"),
+    (
+        "chains",
+        broken(sample=lambda *_, **__: 1, sample_chains=lambda *_, **__: (0, 0)),
+        "different draws",
+    ),
 ]
 
 

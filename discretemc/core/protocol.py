@@ -23,6 +23,8 @@ class Completer(Protocol):
     - "updates", ``partial_fit(observations)``: take in more entries, rows and columns.
     - "new rows", ``predict_new_rows(observations, rows, cols)``: rows that the fit never saw.
     - "draws", ``sample(rows, cols, n_draws)``: joint draws of the cells, one draw a line.
+    - "chains", ``sample_chains(rows, cols, n_draws)``: ``Chains(draws, traces)``, the same draws
+      with the traces that show whether the sampler's chains agree.
     - "losses", ``predict(rows, cols, loss=...)``: the answer with the least expected
       ``"squared"``, ``"absolute"`` or ``"zero_one"`` loss.
     - "features", ``uses_features = True``: it learns from the side information on the entries.
@@ -77,6 +79,7 @@ ABILITIES = {
     "draws": Ability("sample", is_listed=True),
     "features": Ability("uses_features", is_listed=True),
     "categories": Ability("takes_nominal", is_listed=True),
+    "chains": Ability("sample_chains"),
     "losses": Ability("takes_loss"),
     "cluster": Ability("fit_entries"),
     "estimates": Ability("predict_continuous"),
@@ -99,6 +102,7 @@ QUERIES = (
     "predict_interval",
     "predict_new_rows",
     "sample",
+    "sample_chains",
     "recommend",
     "thresholds_of",
 )

@@ -19,6 +19,7 @@ CHECK_OF_ABILITY: dict[str, Check] = {
     "updates": optional.check_updates,
     "new rows": optional.check_new_rows,
     "draws": optional.check_draws,
+    "chains": optional.check_chains,
     "losses": optional.check_losses,
     "features": fitting.check_features,
     "cluster": fitting.check_cluster_fit,

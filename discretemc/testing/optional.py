@@ -172,6 +172,17 @@ def check_draws(completer: Any) -> None:
     require((draws != draws[0]).any(), "every draw is the same")
 
 
+def check_chains(completer: Any) -> None:
+    """``sample_chains`` gives the draws of ``sample``, and a trace for each chain and column."""
+    train, test = planted()
+    model = fitted(completer, train)
+    draws, traces = model.sample_chains(test.rows, test.cols, 3, random_state=0)
+    same = equal(draws, model.sample(test.rows, test.cols, 3, random_state=0))
+    require(same, "sample_chains and sample give different draws for one random_state")
+    is_by_column = np.ndim(traces) == 3 and np.shape(traces)[2] == train.shape[1]
+    require(is_by_column, f"traces have shape {np.shape(traces)}, not (chains, steps, columns)")
+
+
 def can_be_saved(completer: Any) -> bool:
     """Whether saving is promised: it and all that it wraps are registered ``BaseCompleter``s."""
     if not isinstance(completer, BaseCompleter):
