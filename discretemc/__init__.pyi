@@ -30,6 +30,7 @@ from .data.observations import Observations as Observations
 from .data.units import Units as Units
 from .evaluation import GridSearch as GridSearch
 from .evaluation import compare as compare
+from .filling import MultipleImputation as MultipleImputation
 from .filling import complete as complete
 from .filling import complete_multiple as complete_multiple
 from .filling.imputer import Imputer as Imputer

@@ -1,7 +1,7 @@
 """One filled copy of a table, or several drawn ones."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from discretemc.core.wrapping import fresh_copy, parameters_of
 from discretemc.data.connectivity import warn_if_unconnected
 from discretemc.data.observations import Observations
 from discretemc.data.values import TableLevels
-from discretemc.filling.answers import LOSSES, answers_by_loss, legal, legal_answers
+from discretemc.filling.answers import LOSSES, answers_by_loss, legal_answers
+from discretemc.filling.multiple import MultipleImputation, draw_tables, shifts_of
 from discretemc.filling.plan import Plan
 from discretemc.tables.evidence import has_hollow_middle
 from discretemc.tables.frames import BYTES_PER_GAP
@@ -187,13 +188,14 @@ def complete_multiple(
     where: Any = None,
     bounds: Any = None,
     schema: Schema | None = None,
+    shift: Mapping[Any, float] | None = None,
     random_state: RandomState = None,
     n_jobs: int | None = None,
     **params: Any,
-) -> list[Any]:
+) -> MultipleImputation:
     """Several filled copies of the table, each a joint draw of all its gaps from one fit.
 
-    Analyse each and pool the results by Rubin's rules.
+    Analyse each, and combine the results with ``pool``.
 
     Parameters
     ----------
@@ -203,6 +205,14 @@ def complete_multiple(
         The number of tables.
     method : str or Completer
         One with a ``sample`` method.
+    shift : dict, optional
+        By column, an amount to add to the imputed values, to see how much it matters if the gaps
+        are not at random.
+
+    Returns
+    -------
+    MultipleImputation
+        A list of tables of the type given, which also knows the gaps and the model.
 
     Examples
     --------
@@ -220,12 +230,11 @@ def complete_multiple(
     plan = _plan(table, schema, where, fit_params, **options)
     n_cells = plan.read.frame.size + len(plan.rows)
     require_memory(8 * n_draws * n_cells, f"{n_draws:,} filled tables")
+    amounts = shifts_of(shift, plan.read)
     if not len(plan.rows):
-        return [plan.filled(np.empty(0)) for _ in range(n_draws)]
-    seen, (rows, cols) = plan.observations(), plan.asked
+        return MultipleImputation(
+            [plan.filled(np.empty(0)) for _ in range(n_draws)], plan, model, {}
+        )
+    seen = plan.observations()
     _fit(model, seen, fit_params)
-    labels = seen.row_axis.decode(rows), seen.col_axis.decode(cols)
-    draws = model.sample(*labels, n_draws, random_state=random_state)
-    if len(draws) != n_draws:
-        raise ValueError(f"the method gave {len(draws)} draws, not {n_draws}")
-    return [plan.filled(legal(draw, model, seen.scales, cols)) for draw in draws]
+    return draw_tables(model, seen, plan, n_draws, amounts, random_state)
