@@ -43,7 +43,9 @@ def test_movielens_and_the_gain_of_learned_thresholds(real_split, name, target):
 def test_awkward_scales_are_legal_and_beat_the_best_constant(real_split, name):
     train, test = real_split(name)
     predictions = dmc.ODMC(random_state=0).fit(train).predict(test.row, test.col)
-    assert np.isin(predictions, train.levels).all()
+    # Play counts may be any whole number, seen or not.
+    legal = np.arange(train.levels[-1] + 1) if name == "lastfm-2k" else train.levels
+    assert np.isin(predictions, legal).all()
     assert rmse(predictions, test.value) < test.value.std()
 
 

@@ -126,7 +126,7 @@ def test_grid_finds_the_planted_fraction_of_uneven_gaps():
 
 
 def test_round_takes_the_nearest_level_and_asks_the_plugin_about_unknown_labels():
-    data = dmc.Observations(["a", "b", "c"], ["x", "y", "x"], [1, 2, 10])
+    data = dmc.Observations(["a", "b", "c"], ["x", "y", "x"], [1, 2, 10], levels=[1, 2, 10])
     model = strategy("round", Constant(6.5)).fit(data)
     assert model.thresholds_.tolist() == [1.5, 6]
     assert model.predict(["a", "new"], ["y", "x"]).tolist() == [10, 10]

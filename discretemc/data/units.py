@@ -43,8 +43,8 @@ def group_moments(
 class LogScale:
     """``arcsinh(value / cofactor)``, a logarithm that allows zero, where a column has a cofactor.
 
-    On the way back, growth turns from exponential to linear at the column's ``knee``, so that a
-    score that overshoots cannot become an absurd value.
+    On the way back, a value past the column's ``knee`` grows only in proportion to its logarithm,
+    so that a score that overshoots cannot become an absurd value.
     """
 
     cofactors: Floats
@@ -59,7 +59,7 @@ class LogScale:
         values, cells = np.array(logs, float), np.flatnonzero(self.cofactors.take(cols))
         cofactor, knee = self.cofactors[cols[cells]], self.knees[cols[cells]]
         inner = values[cells].clip(-knee, knee)
-        values[cells] = cofactor * (np.sinh(inner) + np.cosh(inner) * (values[cells] - inner))
+        values[cells] = cofactor * np.sinh(inner) * np.maximum(np.abs(values[cells]) / knee, 1)
         return values
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr
 
 from discretemc._kernels import indexing, predictive
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Offsets, Singles
@@ -15,6 +16,14 @@ FAR = 1e6
 # rest on a few values, or of a fixed one.
 _OVERRUN_IF_LEARNED, _OVERRUN_IF_FIXED = 1.5, 100.0
 _SLOPE_ERROR = 0.1  # past the values seen, a line is trusted to this share of the distance gone
+_SURE_DEVIATIONS = 2.0
+
+
+def _unsure_excess(means: Floats, deviations: Floats) -> Floats:
+    """The mean excess of normal values over zero, less the excess that is nearly sure."""
+    z = means / deviations
+    expected = z * ndtr(z) + np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    return deviations * (expected - np.maximum(z - _SURE_DEVIATIONS, 0))
 
 
 @record("ordinal.links")
@@ -118,15 +127,21 @@ class Links:
         values = np.where(values < self.fences[link, 0], self.ends[link, 0], values)
         return np.where(values > self.fences[link, 1], self.ends[link, 1], values)
 
-    def widened(self, means: Floats, deviations: Floats, cols: Codes) -> Floats:
-        """Latent deviations that also allow for a relation bending where no value was seen."""
-        if self.ends is None or not self.is_ramp.any():
-            return deviations
+    @cached_property
+    def _latent_ends(self) -> tuple[Floats, Floats]:
+        """Where each link leaves the values seen; infinite at an outer step, which never does."""
+        assert self.ends is not None
         own = replace(self, of_column=np.arange(len(self.ends), dtype=np.int32))
         low, high = (own.highest_latent(end.copy(), own.of_column) for end in self.ends.T)
         low[self.outward[self.offsets[:-1]] != 0] = -np.inf
         high[self.outward[self.offsets[1:] - 1] != 0] = np.inf
-        link = self.of_column[cols]
+        return low, high
+
+    def widened(self, means: Floats, deviations: Floats, cols: Codes) -> Floats:
+        """Latent deviations that also allow for a relation bending where no value was seen."""
+        if self.ends is None or not self.is_ramp.any():
+            return deviations
+        (low, high), link = self._latent_ends, self.of_column[cols]
         return np.hypot(deviations, _SLOPE_ERROR * (means - means.clip(low[link], high[link])))
 
     def highest_latent(self, values: Floats, cols: Codes) -> Floats:
@@ -159,16 +174,24 @@ class Links:
     def expect(self, means: Floats, deviations: Floats, cols: Codes, n_threads: int) -> Floats:
         """The mean of the value when the latent value is normal.
 
-        On a logarithmic link the far tail, of which the data say nothing, would swamp the mean.
-        There noise counts only up to the highest value seen, and the median gives what is beyond.
+        How a curved link goes on past the values seen is a guess, and a steep one would swamp the
+        mean. So there the mean leaves their range only as far as the value is nearly sure to.
         """
-        if self.ends is None or not self._is_logarithmic.any():
-            return self._mean(means, deviations, cols, n_threads)
-        tops = np.where(self._is_logarithmic, self.ends[:, 1], np.inf)
-        caps = tops[self.link_of_slot]
-        capped = replace(self, lows=np.minimum(self.lows, caps), highs=np.minimum(self.highs, caps))
-        beyond = np.maximum(self.decode(means, cols) - tops[self.of_column[cols]], 0)
-        return capped._mean(means, deviations, cols, n_threads) + beyond
+        values = self._mean(means, deviations, cols, n_threads)
+        if self.ends is None or not self.is_ramp.any():
+            return values
+        first, last = self.offsets[:-1], self.offsets[1:] - 1
+        is_straight = self.is_fixed_slot[first] & ~self._is_logarithmic
+        slopes, link = self._slopes(self.cuts), self.of_column[cols]
+        low, high = self._latent_ends
+        for side, end, slope in (
+            (-1, np.minimum(low, self.cuts[first]), slopes[first]),
+            (1, np.maximum(high, self.cuts[last]), slopes[last - 1]),
+        ):
+            cells = np.flatnonzero((np.isfinite(end) & ~is_straight)[link])
+            past = side * (means[cells] - end[link[cells]])
+            values[cells] -= side * slope[link[cells]] * _unsure_excess(past, deviations[cells])
+        return values
 
     def _mean(self, means: Floats, deviations: Floats, cols: Codes, n_threads: int) -> Floats:
         slopes = self._slopes(self.cuts)

@@ -117,7 +117,7 @@ class PredictiveCompleter(OnlineCompleter):
         table = np.zeros(shape)
         for cells, own, probabilities in self._probabilities(row_codes, col_codes):
             col = col_codes[cells[0]]
-            names = seen.scales[seen.scales.of(col)].names
+            names = seen.scales[int(seen.scales.of(col))].names
             is_in_words = names is not None and wanted.isin(names).any() and levels is not None
             position = pd.Index(names if is_in_words else own).get_indexer(wanted)
             if (position < 0).all():

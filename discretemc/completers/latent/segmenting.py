@@ -140,7 +140,8 @@ def segment(
         if is_fixed:
             knots, cuts = _fixed_knots(values, shape)
             lows, highs = knots[:-1], knots[1:]
-            counts = np.bincount(np.searchsorted(knots[1:-1], values), minlength=len(lows))
+            ramps = np.searchsorted(knots[1:-1], values)
+            counts = np.bincount(ramps, minlength=len(lows)).astype(float)
         else:
             lows, highs, counts = _steps_and_ramps(values, scale)
             cuts = _normal_scores(counts)

@@ -17,15 +17,20 @@ _ENTRIES_PER_LEVEL = 10
 _ROW_PRIOR = 2.0
 
 
-def _bounds(outline: Observations, counts: Offsets) -> tuple[Floats, Floats]:
-    """The ends of each column's scale. Levels that are just the few values seen set none."""
+def _bounds(outline: Observations, counts: Offsets, keeps_sign: bool) -> tuple[Floats, Floats]:
+    """The ends of each column's scale. Levels that are just the few values seen set none.
+
+    Without ``keeps_sign``, nor does a measurement's never having been negative.
+    """
     scales = outline.scales
     is_thin = np.bincount(scales.of_column, counts, len(scales)) < _ENTRIES_PER_LEVEL * scales.sizes
     is_loose = is_thin & scales.is_closed & ~scales.declared
+    if not keeps_sign:
+        is_loose |= ~scales.is_closed
     if scales.has_declared_bounds is not None:
         is_loose &= ~scales.has_declared_bounds
     (low, high), scale = scales.limits, scale_of_any_column(scales)
-    loose_low = np.where(low >= 0, 0, -np.inf)
+    loose_low = np.where(keeps_sign & (low >= 0), 0, -np.inf)
     return np.where(is_loose, loose_low, low)[scale], np.where(is_loose, np.inf, high)[scale]
 
 
@@ -43,7 +48,7 @@ class Columns:
     logs: LogScale | None = None  # as in Units; mean, spread and size are then of logarithms
 
     @classmethod
-    def of(cls, entries: Entries, logs: LogScale | None = None) -> "Columns":
+    def of(cls, entries: Entries, logs: LogScale | None, keeps_sign: bool) -> "Columns":
         counts = entries.col_counts
         mean, deviation = column_moments(entries, logs)
         size = np.hypot(mean, deviation)
@@ -62,7 +67,8 @@ class Columns:
         for item, default in ((mean, 0.0), (spread, 1.0), (size, 1.0)):
             common = np.bincount(scale, share * item)[scale]
             item[counts == 0] = np.where(common == 0, default, common)[counts == 0]
-        return cls(counts, mean, spread, size, *_bounds(entries.outline, counts[:-1]), logs)
+        low, high = _bounds(entries.outline, counts[:-1], keeps_sign)
+        return cls(counts, mean, spread, size, low, high, logs)
 
     def units(self, center: bool) -> Units:
         if center:

@@ -95,7 +95,12 @@ class FittedSums:
         )
 
     def updated(
-        self, previous: Observations, added: Observations, merged: Observations, n_jobs: int | None
+        self,
+        previous: Observations,
+        added: Observations,
+        merged: Observations,
+        keeps_sign: bool,
+        n_jobs: int | None,
     ) -> "FittedSums":
         """With the same ranks, and with sums in which only the rows of ``added`` are redone."""
         seen = self.fitted_entries(merged)
@@ -104,7 +109,7 @@ class FittedSums:
             or seen is not merged
             or self.fitted_entries(previous) is not previous
         )
-        columns = Columns.of(LocalEntries(seen), self.units.extended(seen).logs)
+        columns = Columns.of(LocalEntries(seen), self.units.extended(seen).logs, keeps_sign)
         state = replace(self, columns=columns, units=columns.units(self.budget.is_centered))
         if all(table is None for table in self.sums):
             return state

@@ -41,7 +41,8 @@ class RLMC(ColdStartCompleter, OnlineCompleter):
     rank : int, optional
         At most 32. By default it is chosen on held-out cells, along with how much evidence a
         cell needs at each rank; lone outliers are then clipped, and columns that span decades
-        are fitted in logarithms. A given rank is the paper's estimator on the values as they are.
+        are fitted in logarithms. A given rank is the paper's estimator on the values as they are,
+        which may be negative in a column that never is, unless its bounds are declared.
     center : bool, optional
         Whether to take the table as low rank plus an offset for each column. By default this is
         chosen with the rank, and is off if the rank is given.
@@ -143,7 +144,7 @@ class RLMC(ColdStartCompleter, OnlineCompleter):
         if is_robust:
             seen, units = robust_units(entries.outline)
             entries, logs = LocalEntries(seen), units.logs
-        columns = Columns.of(entries, logs)
+        columns = Columns.of(entries, logs, keeps_sign=self.rank is None)
         shards = entries.split("row").prepare(Rows.of_shard)
         if self.rank is None and highest:
             center, min_weights = held_out.choose(
@@ -172,7 +173,8 @@ class RLMC(ColdStartCompleter, OnlineCompleter):
         self._fit(LocalEntries(observations), self.state_.budget)
 
     def update_codes(self, previous: Observations, added: Observations) -> None:
-        self.state_ = self.state_.updated(previous, added, self.observations_, self.n_jobs)
+        merged, keeps_sign = self.observations_, self.rank is None
+        self.state_ = self.state_.updated(previous, added, merged, keeps_sign, self.n_jobs)
 
     @property
     def _predictor(self) -> Predictor:
