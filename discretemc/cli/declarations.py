@@ -99,6 +99,17 @@ def _bounds(texts: list[str], columns: Columns) -> dict[str | None, Any]:
     return bounds
 
 
+def shifts(options: Namespace, columns: Columns) -> dict[str, float]:
+    amounts = {}
+    for text in options.shift:
+        name, amount = columns.split(text)
+        number = plain_number(amount, "," if "," in amount else ".")
+        if name is None or number is None:
+            raise ValueError(f"--shift takes COLUMN=AMOUNT, such as pay=-500, not {quoted(text)}")
+        amounts[name] = float(number)
+    return amounts
+
+
 def ignored(options: Namespace, columns: Columns) -> list[str]:
     return [name for text in options.ignore for name in columns.find_all(text)]
 

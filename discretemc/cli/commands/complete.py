@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
-from discretemc.cli.arguments import DEFAULT_METHOD, add_reading, add_running, settings
+from discretemc.cli.arguments import DEFAULT_METHOD, add_reading, add_running, count, settings
 from discretemc.cli.messages import counted, say
 
 SUMMARY = "fill the gaps in a file"
@@ -37,6 +37,12 @@ def add_options(parser: ArgumentParser) -> None:
     names = ("COLUMN,...", "OTHER=VALUE")
     add("--where", action="append", default=[], nargs=2, metavar=names, help=about)
 
+    add = parser.add_argument_group("multiple imputation").add_argument
+    about = "write this many drawn tables under the original, numbered in a column .imp"
+    add("--draws", type=count, metavar="N", help=about)
+    about = "add this to a column's drawn values, in case its gaps are not at random"
+    add("--shift", action="append", default=[], metavar="COLUMN=AMOUNT", help=about)
+
     about = "Lines with a blank value are filled. If there are none, each gap gets a new line."
     add = parser.add_argument_group("long files", about).add_mutually_exclusive_group().add_argument
     add("--all", action="store_true", help="add a line for every gap in any case")
@@ -59,10 +65,26 @@ def _method(options: Namespace) -> Any:
     return registry.resolve(registry.create(options.method, **params), **settings(options))
 
 
+def _check_draws(options: Namespace) -> None:
+    if options.draws is None:
+        if options.shift:
+            raise ValueError("--shift moves drawn values, so it needs --draws")
+        return
+    if options.draws < 1:
+        raise ValueError("--draws must be at least 1")
+    if options.loss or options.all or options.columns or options.layout == "long":
+        raise ValueError(
+            "--draws fills the blank cells of the file's own lines at random, so it goes with none "
+            "of --loss, --all, --columns and --layout long"
+        )
+    options.layout = "wide"  # the library sees for itself when the lines are a long table
+
+
 def run(options: Namespace) -> None:
     from discretemc.cli.formats import check_output, write_sheet
     from discretemc.cli.layouts import read_file
 
+    _check_draws(options)
     inputs = [name for name in (options.file, options.cells) if name]
     check_output(options.output, inputs, options.overwrite)
     method = _method(options)

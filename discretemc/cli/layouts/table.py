@@ -17,6 +17,9 @@ from discretemc.tables.errors import CellError, UnfilledWarning
 from discretemc.tables.schema import read_table
 from discretemc.tables.spelling import is_code, is_gap, read_numbers, write_numbers
 
+Fills = dict[int, tuple[Integers, Any]]
+"""For each column, the rows that are filled and their values."""
+
 _MOST_EXAMPLES = 1000
 _MOST_SEARCHED = 100_000
 _GLANCE = 30
@@ -78,18 +81,27 @@ class Table:
         texts = self.texts[~self.reading.is_gap[:, col], col][:_MOST_SEARCHED]
         return write_numbers(numbers, pd.unique(texts)[:_MOST_EXAMPLES].tolist())
 
-    def fills(
-        self, method: Any, options: Namespace, **keywords: Any
-    ) -> dict[int, tuple[Integers, Any]]:
-        """For each column, the rows that ``dmc.complete`` fills, and their values."""
-        keywords |= {"random_state": options.seed, "n_jobs": options.jobs, "loss": options.loss}
+    def _ask(self, fill: Callable[..., Any], options: Namespace, **keywords: Any) -> Any:
+        keywords |= {"schema": self.schema, "random_state": options.seed, "n_jobs": options.jobs}
         with self._placing(), warnings.catch_warnings():
             # The account of how the file was read has named those columns.
             warnings.filterwarnings(
                 "ignore", "columns (that are left|with nothing)", UnfilledWarning
             )
-            filled = dmc.complete(self.frame, method, schema=self.schema, **keywords)
-        where = keywords.get("where")
+            return fill(self.frame, **keywords)
+
+    def fills(self, method: Any, options: Namespace, **keywords: Any) -> Fills:
+        """What ``dmc.complete`` fills in."""
+        filled = self._ask(dmc.complete, options, method=method, loss=options.loss, **keywords)
+        return self._fills_in(filled, keywords.get("where"))
+
+    def draws(self, method: Any, options: Namespace, **keywords: Any) -> list[Fills]:
+        """What ``dmc.complete_multiple`` fills in, for each of its tables."""
+        keywords |= {"method": method, "n_draws": options.draws}
+        tables = self._ask(dmc.complete_multiple, options, **keywords)
+        return [self._fills_in(filled, keywords.get("where")) for filled in tables]
+
+    def _fills_in(self, filled: pd.DataFrame, where: Any) -> Fills:
         is_gap = self.reading.is_gap
         rows, cols = self.reading.gaps(is_gap if where is None else is_gap & np.asarray(where))
         fills = {}

@@ -7,6 +7,7 @@ import discretemc as dmc
 from discretemc.cli import declarations
 from discretemc.cli.decimals import plain_table
 from discretemc.cli.layouts.common import Filled, describe_columns
+from discretemc.cli.layouts.stacked import stacked
 from discretemc.cli.layouts.table import Table
 from discretemc.cli.messages import counted, listed
 from discretemc.cli.sheet import Sheet
@@ -55,7 +56,13 @@ class Wide:
         if self.options.cells:
             raise ValueError("--cells is for long files; in a wide table every gap is filled")
         where = declarations.may_fill(self.options, self.columns, self.plain.frame)
-        fills = self.table.fills(method, self.options, where=where)
+        keywords: dict[str, Any] = {"where": where}
+        if self.options.draws is None:
+            fills = self.table.fills(method, self.options, **keywords)
+            sheet, blocks = self.sheet, [self.plain.with_fills(fills)]
+        else:
+            shift = declarations.shifts(self.options, self.columns)
+            draws = self.table.draws(method, self.options, shift=shift, **keywords)
+            fills, (sheet, blocks) = draws[0], stacked(self.plain, draws, self.options.output)
         n_gaps = sum(len(rows) for rows, _ in fills.values())
-        cells = self.plain.with_fills(fills)
-        return Filled(self.sheet, [cells], n_gaps, f"in {counted(len(fills), 'column')}")
+        return Filled(sheet, blocks, n_gaps, f"in {counted(len(fills), 'column')}")
