@@ -45,6 +45,32 @@ class FactorPeer(Peer):
         return products(self.left_, self.right_, rows, cols)
 
 
+class TablePeer(Peer):
+    """A peer that fills a whole table, nominal columns included."""
+
+    takes_nominal = True
+
+    def fill(self, table: np.ndarray, gaps: np.ndarray, is_nominal: np.ndarray) -> np.ndarray:
+        """Better values for the gaps, which hold their column's mean or commonest category."""
+        raise NotImplementedError
+
+    def fit_codes(self, observations: dmc.Observations) -> None:
+        table, scales = observations.to_array(), observations.scales
+        gaps, is_nominal = np.isnan(table), scales.is_nominal[scales.of_column]
+        used = np.flatnonzero(~gaps.all(axis=0))
+        for col in used:
+            seen = table[~gaps[:, col], col]
+            start = np.bincount(seen.astype(int)).argmax() if is_nominal[col] else seen.mean()
+            table[gaps[:, col], col] = start
+        with self.timing():
+            if len(used) > 1 and gaps[:, used].any():
+                table[:, used] = self.fill(table[:, used], gaps[:, used], is_nominal[used])
+        self.filled_ = np.nan_to_num(table)
+
+    def estimate_codes(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        return self.filled_[rows, cols]
+
+
 def with_offsets(
     left: np.ndarray,
     right: np.ndarray,
