@@ -142,7 +142,7 @@ class Parts:
         return {name: read(name) for name in names.split()}
 
     def ten(self) -> Iterator[Line]:
-        """Ten real tables of up to 5,000 rows. Ratios: our error over theirs, their time over ours."""
+        """Ten real tables of up to 5,000 rows. Ratios: our error / theirs, their time / ours."""
         yield from self._race(self._real(TEN, lambda n: read_real(f"tables/{n}")), self.peers, 1)
 
     def tuning(self) -> Iterator[Line]:
