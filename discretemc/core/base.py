@@ -1,6 +1,7 @@
 """Optional base classes that leave a method only its mathematics, on integer codes."""
 
 import copy
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from discretemc._utils.arrays import Codes, Floats, Reals
 from discretemc._utils.runtime import single_threaded_blas
 from discretemc.core.concurrency import SharedModel, write_lock
+from discretemc.core.mirroring import CELL_AXIS, once_per_tie
 from discretemc.data.connectivity import warn_if_unconnected
 from discretemc.data.effects import Effects
 from discretemc.data.labels import UNKNOWN
@@ -70,6 +72,12 @@ class BaseCompleter(SharedModel):
     """Whether the method learns from ``observations.row_features`` and ``col_features``."""
 
     observations_: Observations
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        for name in CELL_AXIS:
+            if inspect.isfunction(vars(cls).get(name)):
+                setattr(cls, name, once_per_tie(vars(cls)[name], name))
+        super().__init_subclass__(**kwargs)
 
     def fit_codes(self, observations: Observations) -> None:
         """Learn from at least one entry. ``observations_`` is already set."""
@@ -142,7 +150,16 @@ class BaseCompleter(SharedModel):
         return self.observations_.scales.clip(estimates, cols)
 
     def estimate_any(self, rows: Codes, cols: Codes) -> Floats:
-        """``estimate_codes`` for any codes, -1 included, kept within each column's scale."""
+        """``estimate_codes`` for any codes, -1 included, kept within each column's scale.
+
+        An undirected tie is estimated from each end, and gets the mean.
+        """
+        estimates = self._estimate_one_way(rows, cols)
+        if self.observations_.is_undirected:
+            return estimates / 2 + self._estimate_one_way(cols, rows) / 2
+        return estimates
+
+    def _estimate_one_way(self, rows: Codes, cols: Codes) -> Floats:
         seen = self.observations_
         if not len(rows):
             return np.empty(0)
@@ -273,7 +290,7 @@ class OnlineCompleter(FoldInCompleter):
                 row_features, col_features
             )
             merged = merged.with_feature_labels()
-            added = _added_entries(previous, merged, len(more))
+            added = _added_entries(previous, merged)
             with self.drafting(merged, afresh=False) as draft:
                 draft.n_fitted_ = getattr(self, "n_fitted_", len(previous))  # not in all old files
                 if draft.needs_refit(previous, added):
@@ -284,13 +301,10 @@ class OnlineCompleter(FoldInCompleter):
         return self
 
 
-def _added_entries(previous: Observations, merged: Observations, n_offered: int) -> Observations:
+def _added_entries(previous: Observations, merged: Observations) -> Observations:
     """The entries of ``merged`` that are new, or whose value has changed."""
-    if len(merged) == len(previous) + n_offered:
-        return merged.take(slice(len(previous), None))
-    is_added = np.ones(len(merged), bool)
-    is_added[: len(previous)] = merged.values[: len(previous)] != previous.values
-    return merged.take(is_added)
+    changed = np.flatnonzero(merged.values[: len(previous)] != previous.values)
+    return merged.take(np.append(changed, np.arange(len(previous), len(merged))))
 
 
 def _gains_features(previous: Observations, merged: Observations) -> bool:

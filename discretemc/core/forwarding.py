@@ -11,6 +11,7 @@ from discretemc._utils.arrays import Codes, Floats, Reals
 from discretemc._utils.runtime import RandomState
 from discretemc.core.base import BaseCompleter, OnlineCompleter, effects_of
 from discretemc.core.concurrency import snapshot
+from discretemc.core.mirroring import CELL_AXIS, once_per_tie
 from discretemc.core.protocol import ABILITIES, MEMBERS, continuous_estimates, offers
 from discretemc.core.shards import Entries
 from discretemc.core.wrapping import checked_answers, portable_seed
@@ -132,7 +133,10 @@ class WrappingCompleter(CarriesRegistrations, OnlineCompleter):
         """Forward each member of the protocol of which the wrapper has no version of its own."""
         is_forwarded = name in MEMBERS and not any(name in vars(c) for c in type(self).__mro__)
         if is_forwarded and self.__sklearn_is_fitted__():
-            return getattr(self.completer_, name)
+            member = getattr(self.completer_, name)
+            if name in CELL_AXIS and self.observations_.is_undirected:
+                return once_per_tie(lambda _, *args, **kw: member(*args, **kw), name).__get__(self)
+            return member
         if is_forwarded and not name.endswith("_") and hasattr(self._wrapped(), name):
             return lambda *args, **kwargs: getattr(self._fitted_completer(), name)(*args, **kwargs)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
@@ -174,6 +178,7 @@ class WrappingCompleter(CarriesRegistrations, OnlineCompleter):
         return self._fitted_completer().predict(rows, cols, **options)
 
     @if_wrapped_offers("estimates")
+    @once_per_tie
     def predict_continuous(self, rows: Any, cols: Any) -> Floats:
         """The wrapped completer's real-valued estimates."""
         return self._fitted_completer().predict_continuous(rows, cols)

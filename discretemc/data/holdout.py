@@ -12,6 +12,7 @@ import pandas as pd
 
 from discretemc._utils.arrays import Floats, Integers
 from discretemc._utils.runtime import RandomState, seed_from
+from discretemc.data.network import distinct_ties
 from discretemc.data.observations import Observations
 
 
@@ -26,7 +27,9 @@ def _mirror_pairs(observations: Observations) -> Integers:
 
 def _groups(observations: Observations, symmetric: bool | None) -> Integers | None:
     """The group of each entry, numbered from 0, or None if every entry stands alone."""
-    if symmetric is False:
+    if observations.is_undirected:
+        return distinct_ties(observations.row_codes, observations.col_codes)[0]
+    if symmetric is False or (symmetric is None and observations.directed):
         return None
     pairs = _mirror_pairs(observations)
     if pairs.max(initial=-1) + 1 == len(pairs):  # no entry has a mirror image
@@ -78,7 +81,8 @@ def select_entries(
         Given the number of groups of entries, it yields the groups that make up each set.
     symmetric : bool or None
         Whether cells ``(a, b)`` and ``(b, a)`` form a group. With None they do if they agree
-        wherever both are observed. Any other entry is a group of its own.
+        wherever both are observed, unless the network is directed. In an undirected network they
+        always do. Any other entry is a group of its own.
     spare_last : bool
         Whether to leave each row and column at least one entry outside each set.
     """
@@ -103,8 +107,12 @@ def hash_uniform(seed: int, *keys: Integers) -> Floats:
 
 
 def select_in_shard(rows: Integers, cols: Integers, share: float, seed: int) -> Integers:
-    """The positions of about that share of the cells, the same however the entries are sharded."""
-    return np.flatnonzero(hash_uniform(seed, rows, cols) < share)
+    """The positions of about that share of the cells, the same however the entries are sharded.
+
+    A cell goes with its mirror, which an undirected network needs and other data do not mind.
+    """
+    ends = np.minimum(rows, cols), np.maximum(rows, cols)
+    return np.flatnonzero(hash_uniform(seed, *ends) < share)
 
 
 def without(observations: Observations, entries: Integers) -> Observations:

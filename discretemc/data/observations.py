@@ -61,6 +61,8 @@ class Observations:
         The side information. ``row_features.of(row_labels)`` is a matrix of centred numbers.
     n_remote : int
         How many more entries stayed on a cluster, in a model that was fitted there.
+    directed : bool or None
+        None unless rows and columns are the nodes of one network; see ``from_edges``.
 
     Examples
     --------
@@ -77,6 +79,7 @@ class Observations:
     n_remote: int = 0
     row_features: SideFeatures | None = None
     col_features: SideFeatures | None = None
+    directed: bool | None = None
 
     def __init__(
         self,
@@ -116,9 +119,12 @@ class Observations:
         *,
         duplicates: Duplicates | None = None,
         n_remote: int = 0,
+        directed: bool | None = None,
     ) -> "Observations":
         """For the library's own use: take over valid codes and finite values, with no copy."""
-        observations = cls._assemble(row_axis=axes[0], col_axis=axes[1], n_remote=n_remote)
+        observations = cls._assemble(
+            row_axis=axes[0], col_axis=axes[1], n_remote=n_remote, directed=directed
+        )
         if duplicates:
             rows, cols, values = resolve_repeats(
                 rows, cols, values, observations.shape, duplicates, observations.name_cell
@@ -205,6 +211,44 @@ class Observations:
             observations._read_entries(read_sparse(table), levels, duplicates)
         return observations.with_features(row_features=row_features, col_features=col_features)
 
+    @classmethod
+    def from_edges(
+        cls,
+        edges: Any,
+        source: Any = "source",
+        target: Any = "target",
+        value: Any = "weight",
+        *,
+        directed: bool | None = None,
+        node_features: Any = None,
+        levels: Levels = None,
+        duplicates: Duplicates = "error",
+    ) -> "Observations":
+        """From the ties of a network, whose nodes are both the rows and the columns.
+
+        An undirected tie may be listed either way or both, and is kept as two entries.
+
+        Parameters
+        ----------
+        edges : DataFrame, NetworkX graph, tuple of arrays, or list or array of lines
+            Arrays and lines hold the source, the target and any value, in that order.
+        source, target, value : label
+            Columns of a DataFrame; ``value`` also names an attribute of a graph's edges. Every
+            tie is 1 if it is None, or if the edges have nothing but their ends.
+        directed : bool
+            Whether a's tie to b may differ from b's tie to a. A graph says so itself.
+        node_features : DataFrame, optional
+            Side information, indexed by node. By default the attributes of a graph's nodes.
+
+        Examples
+        --------
+        >>> Observations.from_edges([("ann", "bo", 5), ("bo", "cy", 3)], directed=False)
+        Observations(3 nodes, 2 undirected ties, 2 levels)
+        """
+        from discretemc.data.edges import read_edges  # which builds on this class
+
+        return read_edges(edges, source, target, value, directed, node_features, levels, duplicates)
+
     def with_features(
         self, *, row_features: Any = None, col_features: Any = None
     ) -> "Observations":
@@ -246,7 +290,20 @@ class Observations:
             scale = f"{len(self.scales)} scales"
         else:
             scale = f"{len(self.scales.levels)} levels" if self.levels is not None else "reals"
+        if self.is_network:
+            n_ties = len(self) if self.directed else np.sum(self.row_codes <= self.col_codes)
+            kind = "directed" if self.directed else "undirected"
+            return f"Observations({self.shape[0]:,} nodes, {n_ties:,} {kind} ties, {scale})"
         return f"Observations({self.shape[0]} x {self.shape[1]}, {len(self):,} entries, {scale})"
+
+    @property
+    def is_network(self) -> bool:
+        """Whether both axes hold the same nodes, under the same codes."""
+        return self.directed is not None
+
+    @property
+    def is_undirected(self) -> bool:
+        return self.directed is False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -303,7 +360,16 @@ class Observations:
         return name_cell(self.row_labels[row_code], self.col_labels[col_code])
 
     def encode(self, rows: Any, cols: Any) -> tuple[Codes, Codes]:
-        """Codes for the cells, -1 for an unknown label. A single label pairs with all others."""
+        """Codes for the cells, -1 for an unknown label. A single label pairs with all others.
+
+        An undirected tie gets the same codes from either end, and so the same answers.
+        """
+        row_codes, col_codes = self._paired_codes(rows, cols)
+        if self.is_undirected:
+            return np.minimum(row_codes, col_codes), np.maximum(row_codes, col_codes)
+        return row_codes, col_codes
+
+    def _paired_codes(self, rows: Any, cols: Any) -> tuple[Codes, Codes]:
         row_codes, col_codes = self.row_axis.encode(rows), self.col_axis.encode(cols)
         if len(row_codes) == len(col_codes):
             return row_codes, col_codes
@@ -328,7 +394,14 @@ class Observations:
         return self._with(scales=self.scales.without_names()) if self.scales.names else self
 
     def extend(self, more: "Observations", duplicates: Duplicates = "error") -> "Observations":
-        """These entries followed by more. Existing labels keep their codes."""
+        """These entries followed by more. Existing labels keep their codes.
+
+        A network takes them as further ties.
+        """
+        from discretemc.data import network  # which builds on this class
+
+        if self.is_network:
+            more = network.further_ties(self, more, duplicates)
         row_axis, row_of_more = self.row_axis.extend(more.row_axis)
         col_axis, col_of_more = self.col_axis.extend(more.col_axis)
         check_same_words(self.scales, more.scales, col_of_more, more.col_axis, more.col_codes)
@@ -347,16 +420,19 @@ class Observations:
                 rows, cols, values, merged.shape, duplicates, merged.name_cell
             )
         n_kept = len(self) if len(values) == len(self) + len(more) else 0
-        scales = grow_scales(
-            self.scales,
-            more.scales,
-            col_of_more,
-            cols,
-            values,
-            n_kept,
-            merged.shape[0],
-            self.n_remote,
-        )
+        if self.is_network:
+            scales = Scales.shared(network.grown_scale_of_ties(self, values, n_kept), len(col_axis))
+        else:
+            scales = grow_scales(
+                self.scales,
+                more.scales,
+                col_of_more,
+                cols,
+                values,
+                n_kept,
+                len(row_axis),
+                self.n_remote,
+            )
         merged._set_entries(rows, cols, values, scales, n_kept)
         return merged
 
@@ -376,6 +452,7 @@ class Observations:
             scales=other.scales,
             row_features=row_features,
             col_features=other.col_features,
+            directed=None,
         )
         return moved.take(moved.col_codes != UNKNOWN)
 
@@ -384,6 +461,7 @@ class Observations:
         return self._with(
             row_axis=Labels(pd.RangeIndex(self.shape[0] + 1), "row"),
             row_features=self.row_features and self.row_features.by_position_in(self.row_axis),
+            directed=None,
         )
 
     def to_frame(self) -> pd.DataFrame:

@@ -73,7 +73,8 @@ def splits(
         The share of the entries that each holdout scores.
     symmetric : bool, optional
         Whether cells ``(a, b)`` and ``(b, a)`` stay on one side. By default they do if they
-        agree wherever both are observed, since one would give the other away.
+        agree wherever both are observed, since one would give the other away. Those of an
+        undirected network always do, and a splitter then divides its ties.
     random_state : int, generator or None
     """
     if isinstance(cv, _Splits):
