@@ -9,6 +9,7 @@ from .completers.closure import completable as completable
 from .completers.doublemean import DoubleMean as DoubleMean
 from .completers.grouse import GROUSE as GROUSE
 from .completers.ialm import IALM as IALM
+from .completers.indicators import Indicators as Indicators
 from .completers.odmc import ODMC as ODMC
 from .completers.optspace import OptSpace as OptSpace
 from .completers.ordinal import BayesianOrdinal as BayesianOrdinal

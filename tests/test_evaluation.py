@@ -111,8 +111,8 @@ def test_compare_keeps_discrete_and_continuous_scores_apart():
     np.testing.assert_allclose(
         table[list(evaluation.METRICS)],
         [
-            [4.25**0.5, 2, 4.25**0.5 / spread, 2, 2, 0, np.nan],
-            [4.25**0.5, 2, 4.25**0.5 / spread, 8**0.5, 2, 0.5, -np.log(0.5 * 0.25) / 2],
+            [4.25**0.5, 2, 4.25**0.5 / spread, 2, 2, 0, np.nan, np.nan],
+            [4.25**0.5, 2, 4.25**0.5 / spread, 8**0.5, 2, 0.5, -np.log(0.5 * 0.25) / 2, np.nan],
         ],
     )
 

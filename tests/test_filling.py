@@ -52,20 +52,19 @@ def test_every_dtype_comes_back_with_a_legal_value(dtype, values, expected):
     assert dtype is not object or type(filled["a"].iloc[3]) is type(expected)
 
 
-def test_columns_with_no_order_pass_through():
+def test_text_dates_and_ids_pass_through():
     table = pd.DataFrame(
         {
             "text": ["a", None, "b"],
             "x": [1.0, None, 1.0],
             "objects": pd.Series(["a", None, "b"], dtype=object),
-            "kind": pd.Categorical([1, None, 2]),
             "day": pd.to_datetime(["2020-01-01", None, "2020-01-03"]),
             "id": [2**62 + 1, 2**62 + 2, 2**62 + 3],
             "y": np.array([None, 7, 7], np.float32),
         }
     )
     table.attrs["source"] = "survey"
-    with pytest.warns(UnfilledWarning, match="'text', 'objects' .*'kind' .*'day' ") as caught:
+    with pytest.warns(UnfilledWarning, match="'text', 'objects' .*'day' ") as caught:
         filled = fill(table, levels={"x": [0, 1], "y": [7, 8]})
     assert len(caught) == 1
     pd.testing.assert_frame_equal(filled, table.fillna({"x": 1, "y": 7}), check_exact=True)

@@ -184,7 +184,7 @@ def test_roles_and_kinds():
     schema = Schema.infer(table, levels={"region": "nominal"}, ignore=["serial"])
     assert [(column.role, column.kind) for column in schema.columns] == [
         *[("id", None)] * 3,
-        *[("unused", "nominal")] * 2,
+        *[("filled", "nominal")] * 2,
         ("date", None),
         ("text", None),
         ("filled", "ordered"),
@@ -243,7 +243,8 @@ def test_a_loss_by_column_from_a_plugins_probabilities():
     table = pd.DataFrame(dict.fromkeys("abc", values))
     loss = {"b": "absolute", "c": "zero_one"}
     filled = dmc.complete(table, Shares(), levels=range(1, 6), loss=loss)
-    assert filled.iloc[-1].tolist() == [3, 2, 1]
+    assert filled.iloc[-1].tolist() == [2, 2, 1]  # 3 is nearer the mean, but has no probability
+    assert dmc.complete(table, Shares(), levels=range(1, 6), loss="squared")["a"].iloc[-1] == 3
     with pytest.raises(TypeError, match="cannot honour loss='absolute'"):
         means(table, loss="absolute")
 

@@ -5,7 +5,12 @@ from typing import Any
 
 from discretemc.cli.messages import print_table, say
 
-_OF_ANY_SCALE = {"accuracy": "accuracy", "log_loss": "log loss", "fit_seconds": "seconds"}
+_OF_ANY_SCALE = {
+    "wrong_categories": "wrong categories",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "fit_seconds": "seconds",
+}
 OF_ONE_SCALE = {"rmse": "RMSE", "mae": "MAE", "discrete_rmse": "level RMSE"} | _OF_ANY_SCALE
 OF_MIXED_SCALES = {"nrmse": "RMSE / column's spread"} | _OF_ANY_SCALE
 

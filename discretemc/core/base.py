@@ -18,10 +18,12 @@ from discretemc.core.concurrency import SharedModel, write_lock
 from discretemc.core.mirroring import CELL_AXIS, once_per_tie
 from discretemc.data.connectivity import warn_if_unconnected
 from discretemc.data.effects import Effects
+from discretemc.data.indicators import needs_indicators
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations, as_observations
 from discretemc.data.repeats import Duplicates
 from discretemc.ranking.recommending import recommend
+from discretemc.tables.errors import listed, warn
 
 # Keyed by the immutable entries, so it cannot go stale and no fit pays for it in advance.
 _EFFECTS: WeakKeyDictionary[Observations, Effects] = WeakKeyDictionary()
@@ -71,7 +73,21 @@ class BaseCompleter(SharedModel):
     uses_features: ClassVar[bool] = False
     """Whether the method learns from ``observations.row_features`` and ``col_features``."""
 
+    takes_nominal: ClassVar[bool] = False
+    """Whether the method knows that the levels of a nominal scale have no order."""
+
     observations_: Observations
+
+    def _usable(self, observations: Observations) -> Observations:
+        """The entries, less any categories that the method would take to be in order."""
+        is_nominal = needs_indicators(observations.scales)
+        if self.takes_nominal or not is_nominal.any():
+            return observations
+        warn(
+            f"columns that are left out: {listed(observations.col_labels[is_nominal])} (categories "
+            f"with no order; dmc.Indicators({type(self).__name__}()) learns from them)"
+        )
+        return observations.without_columns(is_nominal)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         for name in CELL_AXIS:
@@ -109,7 +125,7 @@ class BaseCompleter(SharedModel):
             It may also come on the ``Observations``. A label that has features and no entries
             joins the model.
         """
-        observations = as_observations(observations, row_features, col_features)
+        observations = self._usable(as_observations(observations, row_features, col_features))
         if not _IS_FITTING.get():
             warn_if_unconnected(observations)
         observations = observations.with_feature_labels()
@@ -281,7 +297,7 @@ class OnlineCompleter(FoldInCompleter):
         ``duplicates`` says what to do with a cell that the model has seen: ``"last"`` replaces it.
         Features are added to those that the model has. Calls from several threads take turns.
         """
-        more = as_observations(observations)
+        more = self._usable(as_observations(observations))
         with write_lock(self):
             if not self.__sklearn_is_fitted__():
                 return self.fit(as_observations(more, row_features, col_features))

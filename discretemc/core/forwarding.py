@@ -193,6 +193,14 @@ class WrappingCompleter(CarriesRegistrations, OnlineCompleter):
         known = model.for_wrapped(known.on_columns_of(model.fitted_observations()))
         return model.completer_.predict_new_rows(known, rows, cols)
 
+    @if_wrapped_offers("fold-in")
+    def for_new_rows(self, observations: Observations) -> Self:
+        """A copy that answers for those rows, which are on this model's columns and scales."""
+        model = copy.copy(self)
+        model.observations_ = observations
+        model.completer_ = model._fitted_completer().for_new_rows(model.for_wrapped(observations))
+        return model
+
     def recommend(self, rows: Any = None, n: int = 10, **options: Any) -> pd.DataFrame:
         """Each row's ``n`` best unseen columns, as row, col and score. See ``dmc.recommend``."""
         if self.passes_on("recommendations"):

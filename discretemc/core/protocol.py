@@ -4,6 +4,7 @@ import inspect
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+import pandas as pd
 
 from discretemc._utils.arrays import Floats
 from discretemc.data.observations import Observations
@@ -22,6 +23,8 @@ class Completer(Protocol):
     - "intervals", ``predict_interval(rows, cols, coverage=0.9)``: arrays ``low, high``.
     - "updates", ``partial_fit(observations)``: take in more entries, rows and columns.
     - "new rows", ``predict_new_rows(observations, rows, cols)``: rows that the fit never saw.
+    - "fold-in", ``for_new_rows(observations)``: a copy of the model whose rows are those new
+      ones, given on the model's own columns and scales, for ``predict`` and ``predict_proba``.
     - "draws", ``sample(rows, cols, n_draws)``: joint draws of the cells, one draw a line.
     - "chains", ``sample_chains(rows, cols, n_draws)``: ``Chains(draws, traces)``, the same draws
       with the traces that show whether the sampler's chains agree.
@@ -80,6 +83,7 @@ ABILITIES = {
     "features": Ability("uses_features", is_listed=True),
     "categories": Ability("takes_nominal", is_listed=True),
     "chains": Ability("sample_chains"),
+    "fold-in": Ability("for_new_rows"),
     "losses": Ability("takes_loss"),
     "cluster": Ability("fit_entries"),
     "estimates": Ability("predict_continuous"),
@@ -101,6 +105,7 @@ QUERIES = (
     "predict_proba",
     "predict_interval",
     "predict_new_rows",
+    "for_new_rows",
     "sample",
     "sample_chains",
     "recommend",
@@ -136,3 +141,11 @@ def continuous_estimates(completer: Completer, rows: Any, cols: Any) -> Floats:
     """The finest estimates that any completer has to give."""
     predict = getattr(completer, "predict_continuous", completer.predict)
     return np.asarray(predict(rows, cols), np.float64)
+
+
+def level_probabilities(completer: Any, rows: Any, cols: Any, levels: Floats) -> Floats:
+    """The probabilities of only those levels, which may be far fewer than ``levels_``."""
+    if "levels" in inspect.signature(completer.predict_proba).parameters:
+        return np.asarray(completer.predict_proba(rows, cols, levels=levels))
+    position = pd.Index(completer.levels_).get_indexer(levels)
+    return np.where(position < 0, 0, np.asarray(completer.predict_proba(rows, cols))[:, position])

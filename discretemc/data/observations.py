@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from discretemc._kernels import indexing
-from discretemc._utils.arrays import Codes, Floats, Offsets, frozen
+from discretemc._utils.arrays import Bools, Codes, Floats, Offsets, frozen
 from discretemc._utils.params import check_choice
 from discretemc._utils.records import record
 from discretemc._utils.runtime import require_memory
+from discretemc.data.categories import renumbered, with_new_categories
 from discretemc.data.features import SideFeatures, add_features, join_features, read_features
 from discretemc.data.growth import grow_scales
 from discretemc.data.inference import infer_scales
@@ -404,7 +405,9 @@ class Observations:
             more = network.further_ties(self, more, duplicates)
         row_axis, row_of_more = self.row_axis.extend(more.row_axis)
         col_axis, col_of_more = self.col_axis.extend(more.col_axis)
-        check_same_words(self.scales, more.scales, col_of_more, more.col_axis, more.col_codes)
+        known = with_new_categories(self.scales, more, col_of_more)
+        more = more._numbered_as(known, col_of_more)
+        check_same_words(known, more.scales, col_of_more, more.col_axis, more.col_codes)
         merged = self._with(
             row_axis=row_axis,
             col_axis=col_axis,
@@ -424,7 +427,7 @@ class Observations:
             scales = Scales.shared(network.grown_scale_of_ties(self, values, n_kept), len(col_axis))
         else:
             scales = grow_scales(
-                self.scales,
+                known,
                 more.scales,
                 col_of_more,
                 cols,
@@ -442,19 +445,38 @@ class Observations:
         The rows keep their own features, encoded as those of ``other`` are.
         """
         col_of_own = other.col_axis.encode(self.col_labels)
-        check_same_words(other.scales, self.scales, col_of_own, self.col_axis, self.col_codes)
+        own = self._numbered_as(other.scales, col_of_own)
+        check_same_words(other.scales, own.scales, col_of_own, own.col_axis, own.col_codes)
         row_features = None
         if self.row_features is not None and other.row_features is not None:
             row_features = self.row_features.encoded_like(other.row_features)
-        moved = self._with(
+        moved = own._with(
             col_axis=other.col_axis,
-            col_codes=col_of_own[self.col_codes],
+            col_codes=col_of_own[own.col_codes],
             scales=other.scales,
             row_features=row_features,
             col_features=other.col_features,
             directed=None,
         )
         return moved.take(moved.col_codes != UNKNOWN)
+
+    def _numbered_as(self, known: Scales, col_of_own: Codes) -> "Observations":
+        """With the known numbers for categories, less the entries of those that are not known."""
+        values, scales = renumbered(known, self, col_of_own)
+        if scales is self.scales:
+            return self
+        return self._with(values=values, scales=scales).take(~np.isnan(values))
+
+    def without_columns(self, is_dropped: Bools) -> "Observations":
+        """The entries, labels and scales of the other columns."""
+        kept = self.take(~is_dropped[self.col_codes])
+        in_use, of_column = np.unique(self.scales.of_column[~is_dropped], return_inverse=True)
+        scales = [self.scales[scale] for scale in in_use] or [Scale()]
+        return kept._with(
+            col_axis=Labels(self.col_labels[~is_dropped], self.col_axis.axis),
+            col_codes=frozen((np.cumsum(~is_dropped, dtype=np.int32) - 1)[kept.col_codes]),
+            scales=Scales.pack(scales, of_column.astype(np.int32)),
+        )
 
     def with_empty_row(self) -> "Observations":
         """The same entries with rows labelled by position, and one more row that has none."""

@@ -8,15 +8,18 @@ import numpy as np
 import pandas as pd
 
 from discretemc._utils.arrays import Floats
-from discretemc.core.protocol import Completer, continuous_estimates, offers
+from discretemc.completers.indicators import fit_with_categories
+from discretemc.core.protocol import Completer, continuous_estimates, level_probabilities, offers
 from discretemc.core.wrapping import checked_answers
+from discretemc.data.categories import renumbered
+from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations, as_observations
 from discretemc.data.units import Units
 from discretemc.evaluation.metrics import accuracy, log_loss, mae, rmse
 from discretemc.thresholds.grid import FRACTIONS
 
 _OF_LEVELS = {"discrete_rmse": rmse, "discrete_mae": mae, "accuracy": accuracy}
-METRICS = ("rmse", "mae", "nrmse", *_OF_LEVELS, "log_loss")
+METRICS = ("rmse", "mae", "nrmse", *_OF_LEVELS, "log_loss", "wrong_categories")
 TIMES = ("fit_seconds", "predict_seconds")
 _PROBABILITIES_AT_ONCE = 2**22
 
@@ -29,15 +32,22 @@ class _TestSet:
 
     def __init__(self, completer: Any, test: Any, train: Any = None) -> None:
         test = as_observations(test)
-        if not len(test):
-            raise ValueError("there is nothing to score: the test data have no entries")
         if train is None:
             train = completer.observations_ if offers(completer, "entries") else test
         self.completer, self.train = completer, as_observations(train)
-        self.rows, self.cols, self.truth = test.rows, test.cols, test.values
+        is_left_out = self.train.col_axis.encode(test.col_labels) == UNKNOWN
+        is_left_out &= test.scales.is_nominal[test.scales.of_column]
+        test = test.take(~is_left_out[test.col_codes]) if is_left_out.any() else test
+        if not len(test):
+            raise ValueError("there is nothing to score: the test data have no entries")
+        self.rows, self.cols = test.rows, test.cols
         self.col_codes = self.train.col_axis.encode(test.col_labels)[test.col_codes]
         self.scales = self.train.scales
-        self.is_discrete = self.scales.is_discrete(self.col_codes)
+        self.is_nominal = self.scales.is_nominal[self.scales.of(self.col_codes)]
+        self.is_discrete = self.scales.is_discrete(self.col_codes) & ~self.is_nominal
+        # A category that the model never saw is one that it gets wrong.
+        values, _ = renumbered(self.scales, test, self.train.col_axis.encode(test.col_labels))
+        self.truth = np.nan_to_num(values, nan=-1)
 
     def predictions(self) -> Floats:
         answers = self.completer.predict(self.rows, self.cols)
@@ -50,12 +60,23 @@ class _TestSet:
         return checked_answers(estimates, len(self.truth), self.completer)
 
     def real_scores(self, estimates: Floats) -> dict[str, float]:
-        spread = Units.of(self.train).spread[self.col_codes]
+        cells = ~self.is_nominal
+        if not cells.any():
+            return dict.fromkeys(("rmse", "mae", "nrmse"), np.nan)
+        truth, estimates = self.truth[cells], estimates[cells]
+        spread = Units.of(self.train).spread[self.col_codes[cells]]
         return {
-            "rmse": rmse(self.truth, estimates),
-            "mae": mae(self.truth, estimates),
-            "nrmse": rmse(self.truth / spread, estimates / spread),
+            "rmse": rmse(truth, estimates),
+            "mae": mae(truth, estimates),
+            "nrmse": rmse(truth / spread, estimates / spread),
         }
+
+    def wrong_categories(self, answers: Floats) -> float:
+        cells = self.is_nominal
+        if not cells.any():
+            return np.nan
+        categories = self.scales.snap(answers[cells], self.col_codes[cells])
+        return 1 - accuracy(self.truth[cells], categories)
 
     def level_scores(self, answers: Floats, fraction: float = 0.5) -> dict[str, float]:
         cells = self.is_discrete
@@ -69,10 +90,13 @@ class _TestSet:
         cells = np.flatnonzero(self.is_discrete)
         if not (offers(self.completer, "probabilities") and len(cells)):
             return np.nan
-        levels, total = self.completer.levels_, 0.0
+        is_ordered = ~self.scales.is_nominal.repeat(self.scales.sizes)
+        levels, total = np.unique(self.scales.levels[is_ordered]), 0.0
         step = max(1, _PROBABILITIES_AT_ONCE // len(levels))
         for part in np.split(cells, range(step, len(cells), step)):
-            probabilities = self.completer.predict_proba(self.rows[part], self.cols[part])
+            probabilities = level_probabilities(
+                self.completer, self.rows[part], self.cols[part], levels
+            )
             total += len(part) * log_loss(self.truth[part], probabilities, levels)
         return total / len(cells)
 
@@ -94,7 +118,8 @@ def score(completer: Completer, test: Any, *, train: Any = None) -> dict[str, fl
         ``rmse`` and ``mae`` of the real-valued estimates. ``nrmse``, with each error divided by
         the standard deviation of its column's scale. ``discrete_rmse``, ``discrete_mae`` and
         ``accuracy`` of ``predict`` at the nearest level, and ``log_loss``, all over the columns
-        that have levels. ``predict_seconds``. What does not apply is NaN.
+        that have levels. Nominal columns count only in ``wrong_categories``, the share of their
+        cells that are wrong. ``predict_seconds``. What does not apply is NaN.
     """
     test_set = _TestSet(completer, test, train)
     started = time.perf_counter()
@@ -102,13 +127,14 @@ def score(completer: Completer, test: Any, *, train: Any = None) -> dict[str, fl
     seconds = time.perf_counter() - started
     estimates = test_set.estimates() if offers(completer, "estimates") else answers
     scores = test_set.real_scores(estimates) | test_set.level_scores(answers)
+    scores["wrong_categories"] = test_set.wrong_categories(answers)
     return scores | {"log_loss": test_set.log_loss(), "predict_seconds": seconds}
 
 
 def fit_and_score(completer: Completer, train: Observations, test: Observations) -> dict[str, Any]:
-    """``score`` after fitting the completer in place, with the time of the fit."""
+    """``score`` after fitting the completer, with the time of the fit."""
     started = time.perf_counter()
-    completer.fit(train)
+    completer = fit_with_categories(completer, train)
     seconds = time.perf_counter() - started
     return score(completer, test, train=train) | {"fit_seconds": seconds}
 

@@ -5,12 +5,17 @@ from typing import Any
 import numpy as np
 
 from discretemc._utils.arrays import Codes, Floats
-from discretemc.core.protocol import offers
+from discretemc.core.protocol import level_probabilities, offers
 from discretemc.core.wrapping import checked_answers
+from discretemc.data.labels import Labels
 from discretemc.data.observations import Observations
 from discretemc.data.scales import Scales
 
 LOSSES = ("squared", "absolute", "zero_one")
+
+_UNLIKELY = 1 / 4  # of the probability that each level would have if all were equal
+_PROBABILITIES_AT_ONCE = 2**21
+_ROWS_AT_ONCE = 2**14
 
 
 def legal(answers: Any, model: Any, scales: Scales, cols: Codes) -> Floats:
@@ -26,13 +31,18 @@ def answers_by_loss(model: Any) -> bool:
 def legal_answers(
     model: Any, observations: Observations, rows: Codes, cols: Codes, loss: str | None = None
 ) -> Floats:
-    """Legal values for cells, given as codes into the ``observations`` that were fitted."""
+    """Legal values for cells, given as codes into the ``observations`` that were fitted.
+
+    With no loss they are the method's own, unless it finds them unlikely.
+    """
     labels = observations.row_axis.decode(rows), observations.col_axis.decode(cols)
     scales = observations.scales
     if loss is not None and offers(model, "losses"):
         return legal(model.predict(*labels, loss=loss), model, scales, cols)
     values = legal(model.predict(*labels), model, scales, cols)
-    has_levels = scales.is_discrete(cols)
+    if loss is None and offers(model, "probabilities"):
+        return _likely(values, model, labels, scales, cols)
+    has_levels = scales.is_discrete(cols) & ~scales.is_nominal[scales.of(cols)]
     if loss in (None, "squared") or not has_levels.any():
         return values
     probabilities = model.predict_proba(labels[0][has_levels], labels[1][has_levels])
@@ -42,3 +52,50 @@ def legal_answers(
         chosen = np.argmax(np.cumsum(probabilities, axis=1) >= 0.5, axis=1)
     values[has_levels] = legal(np.asarray(model.levels_)[chosen], model, scales, cols[has_levels])
     return values
+
+
+def _likely(values: Floats, model: Any, labels: Any, scales: Scales, cols: Codes) -> Floats:
+    """The values, with each unlikely level replaced by the likely one nearest the mean.
+
+    The mean of two common levels may lie at a rare one between them, though never at an end.
+    """
+    scale, (low, high) = scales.of(cols), scales.limits
+    is_ordered = scales.is_closed & ~scales.is_nominal
+    inner = np.flatnonzero(is_ordered[scale] & (low[scale] < values) & (values < high[scale]))
+    if not len(inner):
+        return values
+    levels = np.unique(scales.levels[is_ordered.repeat(scales.sizes)])
+    values = values.copy()
+    for cells in np.array_split(inner, len(inner) * len(levels) // _PROBABILITIES_AT_ONCE + 1):
+        chances = level_probabilities(model, labels[0][cells], labels[1][cells], levels)
+        least = _UNLIKELY / scales.sizes[scale[cells]]
+        own = chances[np.arange(len(cells)), np.searchsorted(levels, values[cells])]
+        cells, chances, least = cells[own < least], chances[own < least], least[own < least]
+        distances = np.abs(levels - (chances @ levels)[:, None])
+        nearest = np.where(chances >= least[:, None], distances, np.inf).argmin(axis=1)
+        values[cells] = scales.snap(levels[nearest], cols[cells])
+    return values
+
+
+def new_row_answers(model: Any, known: Observations, rows: Codes, cols: Codes) -> Floats:
+    """``legal_answers`` for cells of new rows, in rising order, from a model with "fold-in"."""
+    asked, firsts, positions = np.unique(rows, return_index=True, return_inverse=True)
+    values, firsts = np.empty(len(rows)), np.append(firsts, len(rows))
+    offsets, order = known.by_row()
+    for start in range(0, len(asked), _ROWS_AT_ONCE):
+        batch = asked[start : start + _ROWS_AT_ONCE]
+        own = _of_rows(known.take(order[offsets[batch[0]] : offsets[batch[-1] + 1]]), batch)
+        cells = slice(firsts[start], firsts[start + len(batch)])
+        own_rows = (positions[cells] - start).astype(np.int32)
+        values[cells] = legal_answers(model.for_new_rows(own), own, own_rows, cols[cells])
+    return values
+
+
+def _of_rows(entries: Observations, rows: Codes) -> Observations:
+    """Only those rows, which are in rising order."""
+    entries = entries.take(np.isin(entries.row_codes, rows))
+    axes = Labels(entries.row_labels[rows], "row"), entries.col_axis
+    codes = np.searchsorted(rows, entries.row_codes).astype(np.int32)
+    values = entries.values.copy()
+    own = Observations.from_codes(axes, codes, entries.col_codes, values, entries.scales)
+    return own.with_more_features(entries.row_features, None)

@@ -9,6 +9,7 @@ import numpy as np
 from discretemc import registry
 from discretemc._utils.params import check_choice, check_integer
 from discretemc._utils.runtime import RandomState, require_memory
+from discretemc.completers.indicators import fit_with_categories
 from discretemc.core.base import BaseCompleter
 from discretemc.core.protocol import Completer, offers
 from discretemc.core.wrapping import fresh_copy, parameters_of
@@ -18,7 +19,6 @@ from discretemc.data.values import TableLevels
 from discretemc.filling.answers import LOSSES, answers_by_loss, legal_answers
 from discretemc.filling.multiple import MultipleImputation, draw_tables, shifts_of
 from discretemc.filling.plan import Plan
-from discretemc.tables.evidence import has_hollow_middle
 from discretemc.tables.frames import BYTES_PER_GAP
 from discretemc.tables.options import by_column
 from discretemc.tables.schema import Reading, Schema, read_table
@@ -67,22 +67,17 @@ def _losses(loss: Any, read: Reading, model: Any) -> Any:
                 f"{type(model).__name__} cannot honour loss={name!r}, since it has no "
                 f"probabilities; use one of {_methods_with('losses')}, or a threshold strategy"
             )
-    schema = read.schema
-    losses = np.array([own.get(position, shared) for position in schema.used.tolist()], object)
-    if shared is None and answers_by_loss(model):
-        is_free = ~np.isin(schema.used, list(own))
-        losses[is_free & has_hollow_middle(read.cells, schema.scales)] = "zero_one"
-    return losses
+    return np.array([own.get(position, shared) for position in read.schema.used.tolist()], object)
 
 
 def _is_fitted_by_loss(model: Any) -> bool:
     return "loss" in parameters_of(type(model))
 
 
-def _fit(model: Any, seen: Observations, fit_params: dict[str, Any]) -> None:
+def _fit(model: Any, seen: Observations, fit_params: dict[str, Any]) -> Any:
     if not isinstance(model, BaseCompleter):  # whose own fit says so
         warn_if_unconnected(seen)
-    model.fit(seen, **fit_params)
+    return fit_with_categories(model, seen, **fit_params)
 
 
 def _best_guesses(
@@ -91,7 +86,7 @@ def _best_guesses(
     values = np.empty(len(plan.rows))
     needs_fit_for_each = _is_fitted_by_loss(model)
     if not needs_fit_for_each:
-        _fit(model, seen, fit_params)
+        model = _fit(model, seen, fit_params)
     for loss in dict.fromkeys(losses):
         cells = (losses == loss)[plan.cols]
         if not cells.any():
@@ -100,8 +95,7 @@ def _best_guesses(
         if needs_fit_for_each:
             own = fresh_copy(model)
             own.loss = loss or own.loss
-            _fit(own, seen, fit_params)
-            values[cells] = legal_answers(own, seen, rows, cols)
+            values[cells] = legal_answers(_fit(own, seen, fit_params), seen, rows, cols, "squared")
         else:
             values[cells] = legal_answers(model, seen, rows, cols, loss)
     return values
@@ -124,8 +118,8 @@ def complete(
 ) -> Any:
     """A copy of the table with its gaps filled.
 
-    Observed cells are untouched, and every filled cell is legal for its column. Ids, text, dates
-    and unordered categories pass through; an ``UnfilledWarning`` names those that have gaps.
+    Observed cells are untouched, and every filled cell is legal for its column. Ids, free text
+    and dates pass through; an ``UnfilledWarning`` names those that have gaps.
     ``print(Schema.infer(table))`` shows how each column is read.
 
     Parameters
@@ -148,7 +142,8 @@ def complete(
     bounds : (low, high) or dict, optional
         The range of the fills, in all columns of numbers or by column. None leaves an end open.
     loss : {"squared", "absolute", "zero_one"} or dict, optional
-        Whether a fill is the level nearest the mean, the median, or the likeliest level.
+        Whether a fill is the level nearest the mean, the median, or the likeliest level. By
+        default it is the nearest to the mean of those that the model does not find unlikely.
     schema : Schema, optional
         A reading to use, in place of ``levels``, ``missing``, ``ignore`` and ``bounds``.
     random_state : int or Generator, optional
@@ -236,5 +231,5 @@ def complete_multiple(
             [plan.filled(np.empty(0)) for _ in range(n_draws)], plan, model, {}
         )
     seen = plan.observations()
-    _fit(model, seen, fit_params)
+    model = _fit(model, seen, fit_params)
     return draw_tables(model, seen, plan, n_draws, amounts, random_state)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import partial
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -12,11 +13,13 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from discretemc import registry
-from discretemc._utils.arrays import Bools, Codes
+from discretemc._utils.arrays import Bools, Codes, Floats
 from discretemc._utils.runtime import RandomState, thread_count
+from discretemc.completers.indicators import Indicators, fit_with_categories
 from discretemc.core.protocol import Completer, offers
+from discretemc.data.observations import Observations
 from discretemc.data.values import TableLevels, is_ordered
-from discretemc.filling.answers import legal
+from discretemc.filling.answers import legal, new_row_answers
 from discretemc.filling.notices import report_unfilled
 from discretemc.filling.row_space import RowSpace
 from discretemc.tables.frames import LARGEST_EXACT_FLOAT, as_frame, is_foreign
@@ -54,7 +57,8 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
 
     ``transform`` never refits, and fills each row from its own cells alone. It treats training
     rows as any others, so ``fit_transform`` is ``fit`` and then ``transform``. Observed cells are
-    untouched and filled ones are legal. Ids and text pass through. The answer is an array; with
+    untouched and filled ones are legal. Ids and free text pass through, and so does a category
+    that training never saw, which tells nothing. The answer is an array; with
     ``set_output(transform="pandas")`` or ``"polars"`` it is a DataFrame with the input's dtypes.
 
     Parameters
@@ -156,11 +160,15 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
             raise ValueError("there is too little data to fit: no number or level is observed")
         has_gap = read.is_gap.any(axis=0)
         self._report(read, has_gap | read.schema.has_stray_word)
-        model.fit(seen)
-        row_space = None if offers(model, "new rows") else RowSpace.of(model, seen)
+        model = fit_with_categories(model, seen)
+        row_space = None
+        if isinstance(model, Indicators) and not offers(model, "new rows"):
+            row_space = RowSpace.of(model.completer_, model.for_wrapped(seen))
+        elif not offers(model, "new rows"):
+            row_space = RowSpace.of(model, seen)
         validate_data(self, X, skip_check_array=True)
         self.schema_, self.completer_, self.row_space_ = read.schema, model, row_space
-        self.col_labels_ = seen.col_labels
+        self.col_labels_, self.folds_in_ = seen.col_labels, offers(model, "fold-in")
         self.features_with_gaps_ = np.flatnonzero(has_gap)
         self.columns_in_ = frame.columns if _has_names(X) else None
         return self
@@ -207,11 +215,21 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
             return []
         known = read.observations(row_features, names=self.col_labels_).without_names()
         if self.row_space_ is not None:
-            return self.row_space_.estimate(known, rows, cols, thread_count(self.n_jobs))
+            return self._from_row_space(known, rows, cols)
+        if self.folds_in_:
+            known = known.on_columns_of(self.completer_.observations_)
+            return new_row_answers(self.completer_, known, rows, cols)
         # Rows with no gap need no work. Labelling rows by position spares encoding them.
         has_gap = known.row_counts < known.shape[1]
         known = known.take(has_gap[known.row_codes]).with_empty_row()
         return self.completer_.predict_new_rows(known, rows, self.col_labels_.to_numpy()[cols])
+
+    def _from_row_space(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
+        estimate = partial(self.row_space_.estimate, n_threads=thread_count(self.n_jobs))
+        if not isinstance(self.completer_, Indicators):
+            return estimate(known, rows, cols)
+        coding = self.completer_.coding_
+        return coding.answers(rows, cols, partial(estimate, coding.encode(known)))
 
     def _kept_features(self) -> Any:
         every = np.arange(self.n_features_in_)

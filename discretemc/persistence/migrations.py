@@ -111,6 +111,7 @@ def _give_imputer_a_schema(attributes: Fields) -> Fields:
         columns[position] = Column(name, "filled", reason, *kind_of(scale), scale.names)
     attributes["schema_"] = Schema(tuple(columns), scales)
     attributes["features_with_gaps_"] = np.arange(len(columns))
+    attributes["folds_in_"] = False  # it goes on giving the level nearest the mean
     return attributes
 
 

@@ -22,6 +22,7 @@ from discretemc.tables import Schema
 # The library's own estimators that are no method, and so have no name in the registry.
 _UNREGISTERED = {
     "Imputer": "discretemc.filling.imputer",
+    "Indicators": "discretemc.completers.indicators",
     "GridSearch": "discretemc.evaluation.search",
 }
 _OWN_PREFIX = "discretemc:"

@@ -90,6 +90,19 @@ def _has_a_threshold_between_levels(model: Any) -> bool:
     return bool(model.thresholds_.dtype == np.float64 and model.thresholds_.shape == (n_between,))
 
 
+def _indicators_fit_columns(model: Any) -> bool:
+    scales, n_cols = model.observations_.scales, len(model.coding_.col_axis)
+    return all(
+        own.codes.max() < n_cols and len(own.shares) == scales.sizes[scales.of_column[own.col]]
+        for own in model.coding_.columns
+    )
+
+
+def _row_space_fits_columns(imputer: Any) -> bool:
+    coding = getattr(imputer.completer_, "coding_", None)
+    return len(imputer.row_space_.mean) == len(coding.col_axis if coding else imputer.col_labels_)
+
+
 # By the name given to ``@record``.
 RECORD_SHAPES: dict[str, Shapes] = {
     "labels": {"index": "[labels]"},
@@ -119,6 +132,11 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "logs?.cofactors": "[cols + 1]",
     },
     "schema": {"used": "[cols]", "scales.of_column": "[cols]"},
+    "indicators.column": {
+        "codes": "int32[indicators] >= 0",
+        "indicator_of": "int[categories] < indicators",
+        "shares": "float64[categories]",
+    },
     "row_space": {
         "mean": "float64[cols]",
         "loadings": "float32[cols, rank]",
@@ -252,6 +270,7 @@ MODEL_SHAPES: dict[str, Shapes] = {
         "row_ridge_?": "float64[rank + 1, rank + 1]",
     },
     "ThresholdStrategy": {"thresholds_": _has_a_threshold_between_levels},
+    "Indicators": {"coding_": _indicators_fit_columns},
     "Imputer": {
         "n_features_in_": "features",
         "feature_names_in_?": "object[features]",
@@ -260,7 +279,7 @@ MODEL_SHAPES: dict[str, Shapes] = {
         "features_with_gaps_": "int[gapped] < features",
         "schema_.columns": "[features]",
         "schema_.used": "[cols]",
-        "row_space_?.mean": "[cols]",
+        "row_space_?": _row_space_fits_columns,
         "completer_.observations_?": "[rows, cols]",
     },
 }

@@ -10,7 +10,7 @@ from discretemc._utils.arrays import Bools, Floats
 from discretemc._utils.records import record
 from discretemc.data.labels import plain
 from discretemc.data.scales import Scale
-from discretemc.data.values import declare, own_scale
+from discretemc.data.values import declare, is_number, own_scale
 from discretemc.tables import spelling
 from discretemc.tables.cells import Distinct
 from discretemc.tables.errors import listed, stray_error
@@ -21,6 +21,8 @@ MOST_CATEGORIES = 50
 STRAY = "mostly numbers, but "
 _DATES = {"date", "datetime", "datetime64", "time", "period"}
 _NO_ORDER = "categories with no order; if they have one, give it with levels="
+_MOST_SINGLES = 0.1
+TICKS = "one value and blanks, as in a tick box, where a blank may mean no; levels= has it filled"
 
 
 @record("column")
@@ -34,15 +36,15 @@ class Column:
         Its label.
     role : str
         ``"filled"``: learned from, and its gaps are filled. ``"predictor"``: learned from, but
-        its gaps stay. Any other is neither learned from nor filled: ``"unused"`` (categories),
-        ``"id"``, ``"text"``, ``"date"``, ``"ignored"`` or ``"empty"``.
+        its gaps stay. Any other is neither learned from nor filled: ``"id"``, ``"text"``,
+        ``"date"``, ``"ignored"`` or ``"empty"``.
     reason : str
         Why it has that role and kind.
     kind : {"nominal", "ordered", "whole", "real"} or None
     levels : tuple or None
         The values of a nominal or ordered column; those of an ordered one rise.
     words : tuple or None
-        The levels again, if they are words. A method sees them as 0, 1, 2...
+        The levels again, if they are words or categories. A method sees them as 0, 1, 2...
     missing : tuple
         The declared codes that mean a gap.
     is_declared : bool
@@ -74,7 +76,6 @@ class Verdict:
     role: str
     reason: str
     scale: Scale | None = None
-    categories: tuple[Any, ...] | None = None
     is_declared: bool = False
     is_guessed: bool = False
 
@@ -91,8 +92,6 @@ class Verdict:
     ) -> Column:
         """The column, given the kind and levels of its scale if it has one."""
         words = self.scale.names if self.scale and self.is_used else None
-        if self.categories is not None:
-            kind, levels = "nominal", self.categories
         flags = self.is_declared, self.is_guessed
         return Column(name, self.role, self.reason, kind, levels, words, missing, *flags)
 
@@ -126,7 +125,7 @@ def judge(cells: Distinct, position: int, options: Options) -> Verdict:
     if order := spelling.known_order(set(cells.words[cells.is_answer])):
         reason = f"answers on a usual scale{_aside(cells)}"
         return Verdict("filled", reason, _in_words(cells.as_spelled(order)), is_guessed=True)
-    if is_category and not options.from_text:
+    if is_category and not options.from_text and (_recur(cells) or _are_few(cells)):
         return _nominal(cells, _NO_ORDER)
     return _numbers_or_text(cells, options)
 
@@ -171,13 +170,29 @@ def _ordered_categories(cells: Distinct, options: Options) -> Verdict:
     return Verdict("filled", "ordered categories" + ("" if is_whole_list else _aside(cells)), scale)
 
 
+def _are_few(cells: Distinct) -> bool:
+    return bool(np.count_nonzero(cells.is_answer) <= MOST_CATEGORIES)
+
+
+def _recur(cells: Distinct) -> bool:
+    """Whether the values are categories, and not free text, in which many cells are unique."""
+    counts = cells.counts[~cells.is_gap]
+    if len(counts) > counts.sum() / 2:
+        return False
+    return _are_few(cells) or bool(np.count_nonzero(counts == 1) <= _MOST_SINGLES * counts.sum())
+
+
 def _nominal(cells: Distinct, reason: str, *, is_declared: bool = False) -> Verdict:
-    categories = tuple(sorted(map(plain, cells.values[~cells.is_gap]), key=str))
-    if len(categories) == 2 and (is_declared or cells.counts[~cells.is_gap].sum() >= 10):
-        words = {spelling.as_word(str(category)) for category in categories}
-        if len(words) == 2:  # two categories fit any order, so every method can learn from them
-            return Verdict("predictor", reason, _in_words(categories), categories, is_guessed=True)
-    return Verdict("unused", reason, None, categories)
+    values = list(map(plain, cells.values[cells.is_answer]))
+    if not values:
+        return EMPTY
+    categories = sorted(values, key=None if all(map(is_number, values)) else str)
+    scale = replace(_in_words(categories), is_nominal=True)
+    if len(values) == 1 and not is_declared and cells.counts[cells.is_answer][0] < len(cells.codes):
+        return Verdict("predictor", TICKS, scale, is_guessed=True)
+    return Verdict(
+        "filled", reason + _aside(cells), scale, is_declared=is_declared, is_guessed=True
+    )
 
 
 def _numbers_or_text(cells: Distinct, options: Options) -> Verdict:
@@ -202,8 +217,7 @@ def _numbers_or_text(cells: Distinct, options: Options) -> Verdict:
         return _stray_word(cells, is_other, options.from_text)
     if n_others and all(map(spelling.is_date, others)):
         return Verdict("date", "dates written as text")
-    n_distinct, n_cells = np.count_nonzero(~cells.is_gap), cells.counts[~cells.is_gap].sum()
-    if n_distinct <= min(MOST_CATEGORIES, n_cells / 2):
+    if _recur(cells):
         return _nominal(cells, _NO_ORDER)
     return Verdict("text", "text; if it is answers in order, give that with levels=")
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from discretemc._utils.arrays import Bools, Floats
-from discretemc.data.scales import Scales
 
 _THING = (
     "row|user|person|respondent|subject|participant|customer|student|rater|source|col|column|"
@@ -102,20 +101,3 @@ def has_lone_nine(column: Floats) -> bool:
     if is_nine.sum() < 3 or len(rest) < 3 * _FEWEST_ROWS:
         return False
     return bool(rest.min() >= 0 and rest.max() <= 5 and is_whole(rest))
-
-
-def has_hollow_middle(cells: Floats, scales: Scales) -> Bools:
-    """Columns whose level nearest the mean is a rare one between common ones.
-
-    They are often categories with numbers, and a fill near the mean would be an unlikely one.
-    """
-    is_hollow = np.zeros(cells.shape[1], bool)
-    is_short = scales.is_closed & (scales.sizes > 2) & (scales.sizes <= _TOP_OF_SHORT_SCALE)
-    cols = np.flatnonzero(is_short[scales.of_column]).astype(np.int32)
-    sample = cells[:: len(cells) // _GLANCE + 1, cols]
-    counts = np.count_nonzero(~np.isnan(sample), axis=0)
-    middle = scales.snap(np.nansum(sample, axis=0) / np.maximum(counts, 1), cols)
-    below, above = (sample < middle).sum(axis=0), (sample > middle).sum(axis=0)
-    is_rare = counts - below - above < counts / 20
-    is_hollow[cols] = is_rare & (np.minimum(below, above) > np.maximum(counts / 4, 25))
-    return is_hollow

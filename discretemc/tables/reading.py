@@ -13,7 +13,7 @@ from discretemc.data.scales import Scale, Scales
 from discretemc.data.values import declare
 from discretemc.tables import evidence
 from discretemc.tables.cells import Distinct, is_duration, is_same_scale, numbers_of, plain_numbers
-from discretemc.tables.columns import DATES, EMPTY, Column, Verdict, encode, judge
+from discretemc.tables.columns import DATES, EMPTY, TICKS, Column, Verdict, encode, judge
 from discretemc.tables.errors import cell_error, listed, warn
 from discretemc.tables.frames import stored_cells
 from discretemc.tables.options import Options
@@ -21,10 +21,7 @@ from discretemc.tables.options import Options
 _GLANCE = 2000
 _NUMBERS = Verdict("filled", "numbers")
 _IGNORED = Verdict("ignored", "named in ignore=")
-_TICKS = Verdict(
-    "predictor",
-    "one value and blanks, as in a tick box, where a blank may mean no; levels= has it filled",
-)
+_TICKS = Verdict("predictor", TICKS)
 
 
 class Cells:
@@ -103,7 +100,7 @@ def read_known(frame: pd.DataFrame, columns: Sequence[Column]) -> Cells:
     for position, column in enumerate(columns):
         if cells.is_numeric[position] and not column.words:
             continue
-        if not column.is_used and column.kind is None:
+        if not column.is_used:
             cells.pass_over(position)
         elif column.words or not cells.read_as_numbers(position):
             cells.is_numeric[position] = False
@@ -172,7 +169,14 @@ def _at_a_glance(column: pd.Series, position: int, options: Options) -> Verdict 
     top = Distinct(column.iloc[:_GLANCE], options.codes_of(position))
     if len(top.values) < _GLANCE / 2 or not np.isnan(top.numbers).all():
         return None
-    return judge(top, position, options)
+    verdict = judge(top, position, options)
+    # Thousands of categories look like free text at first.
+    may_be_categories = verdict.role == "text" and _has_repeats(column)
+    return None if may_be_categories or verdict.is_used else verdict
+
+
+def _has_repeats(column: pd.Series) -> bool:
+    return bool(len(Distinct(column).values) <= column.count() / 2)
 
 
 def _weigh_numbers(cells: Cells, verdicts: list[Verdict], options: Options) -> None:
@@ -257,8 +261,9 @@ def scales_of(numbers: Floats, known: list[Scale | None]) -> Scales:
     positions: dict[Any, int] = {}
     for col, scale in enumerate(known):
         if scale is not None:
-            # Real-valued columns never share a scale, since each may have its own unit.
-            key = (scale.levels.tobytes(), scale.names) if len(scale.levels) else col
+            # Each real-valued column may have its own unit, and each nominal one is its own.
+            is_shared = len(scale.levels) and not scale.is_nominal
+            key = (scale.levels.tobytes(), scale.names) if is_shared else col
             of_column[col] = positions.setdefault(key, len(scales))
             if of_column[col] == len(scales):
                 scales.append(scale)

@@ -302,6 +302,8 @@ def _bounded(
 
 def kind_of(scale: Scale) -> tuple[str, tuple[Any, ...] | None]:
     """The kind of a column on this scale, and its levels."""
+    if scale.is_nominal:
+        return "nominal", scale.names
     if scale.is_open:
         return "whole", None
     if not len(scale.levels):

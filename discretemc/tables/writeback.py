@@ -1,7 +1,7 @@
 """Put filled values into a copy of the user's table, in the table's own types."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -14,6 +14,7 @@ from scipy import sparse
 from discretemc._kernels import indexing
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers
 from discretemc.data.scales import Scales
+from discretemc.data.values import is_number
 from discretemc.tables.cells import is_duration
 from discretemc.tables.frames import LARGEST_EXACT_FLOAT, is_foreign
 from discretemc.tables.spelling import write_numbers
@@ -37,6 +38,15 @@ class Fills:
             cells = order[offsets[group] : offsets[group + 1]]
             rows, cols, values = self.rows[cells], self.cols[cells], self.values[cells]
             yield Fills(rows, cols, values, self.scales, self.positions)
+
+    def with_codes_as_numbers(self) -> "Fills":
+        """Categories that are numbers, such as region 1 to 5, are written as any number is."""
+        names, values = dict(self.scales.names), self.values.copy()
+        for scale, own in self.scales.names.items():
+            if all(is_number(name) and abs(name) < LARGEST_EXACT_FLOAT for name in own):
+                cells = self.scales.of(self.cols) == scale
+                values[cells] = np.array(names.pop(scale), float)[values[cells].astype(np.intp)]
+        return replace(self, values=values, scales=replace(self.scales, names=names))
 
     def words(self) -> tuple[Any, ...] | None:
         """The names of the levels, if these cells are of one column and it has names."""
@@ -257,6 +267,8 @@ def _like(values: Any, column: nw.Series[Any]) -> nw.DataFrame[Any]:
 
 def filled_table(table: Any, frame: pd.DataFrame, fills: Fills) -> Any:
     """A copy of the user's table, which was read as ``frame``, with those cells written."""
+    if fills.scales.is_nominal.any():
+        fills = fills.with_codes_as_numbers()
     if isinstance(table, pd.DataFrame):
         return filled_frame(table, fills)
     if isinstance(table, np.ndarray):

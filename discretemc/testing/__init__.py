@@ -20,6 +20,8 @@ CHECK_OF_ABILITY: dict[str, Check] = {
     "new rows": optional.check_new_rows,
     "draws": optional.check_draws,
     "chains": optional.check_chains,
+    "fold-in": optional.check_fold_in,
+    "categories": optional.check_categories,
     "losses": optional.check_losses,
     "features": fitting.check_features,
     "cluster": fitting.check_cluster_fit,

@@ -162,6 +162,33 @@ def check_new_rows(completer: Any) -> None:
     require(np.array_equal(before, after), "predict_new_rows changed the model")
 
 
+def check_fold_in(completer: Any) -> None:
+    """``for_new_rows`` gives a model that agrees with ``predict_new_rows``, and changes nothing."""
+    train, test = planted()
+    model = fitted(completer, train.take(train.rows < SHAPE[0] - 5))
+    before = continuous_estimates(model, test.rows, test.cols)
+    found = continuous_estimates(model.for_new_rows(train), test.rows, test.cols)
+    expected = model.predict_new_rows(train, test.rows, test.cols)
+    require(equal(found, expected), "for_new_rows and predict_new_rows disagree")
+    after = continuous_estimates(model, test.rows, test.cols)
+    require(np.array_equal(before, after), "for_new_rows changed the model")
+
+
+def check_categories(completer: Any) -> None:
+    """A nominal cell gets its likeliest category, and never one between two likely ones."""
+    rng, n_rows = np.random.default_rng(0), 400
+    is_middle = rng.random(n_rows) < 0.3
+    category = np.where(is_middle, 1, rng.choice([0, 2], n_rows))
+    table = np.column_stack([category, is_middle[:, None] + rng.normal(0, 0.2, (n_rows, 3))])
+    asked = np.arange(n_rows // 5)
+    table[asked, 0] = np.nan
+    model = fitted(completer, Observations.from_table(table, levels={0: "nominal"}))
+    estimates = continuous_estimates(model, asked, np.zeros_like(asked))
+    require(np.isin(estimates, [0, 1, 2]).all(), "an estimate is not the number of a category")
+    is_right = (estimates == 1) == is_middle[asked]
+    require(is_right.mean() > 0.85, "its categories are often wrong: does it take them as ordered?")
+
+
 def check_draws(completer: Any) -> None:
     """``sample`` gives one draw of the cells a line, and the lines differ."""
     train, test = planted()

@@ -55,6 +55,7 @@ class ThresholdStrategy(WrappingCompleter):
 
     discrete = True
     takes_loss = False  # the boundaries were placed for one loss
+    takes_nominal = False  # categories have no boundaries
     learns: ClassVar[bool] = True
     """Whether ``place`` is called. Otherwise the boundaries are halfway, and one fit suffices."""
 

@@ -42,6 +42,8 @@ def describe_columns(schema: Schema, label: Callable[[Any], str]) -> list[str]:
             how = f"Learned from, but not filled ({column.reason})"
         elif not column.is_used:
             how = f"Left alone ({left_alone.get(column.role, column.reason)})"
+        elif column.kind == "nominal":
+            how = f"Read as {column.reason.removeprefix('declared ')}"
         elif column.words:
             how = f"Read as {' < '.join(map(str, column.words))}"
             how += "".join(column.reason.partition(";")[1:])

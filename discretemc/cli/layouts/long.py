@@ -100,8 +100,10 @@ class Long:
         codes = {name: missing[name] for name in (None, *table) if name in missing}
         with warnings.catch_warnings(action="ignore"):  # a code may be meant for the values alone
             schema = Schema.infer(table, missing=codes, ignore=[0])
-        categories = [column.name for column in schema.columns if column.role == "unused"]
-        features = pd.concat([schema.encode(table), table[categories]], axis=1)
+        categories = [column.name for column in schema.columns if column.kind == "nominal"]
+        features = pd.concat(
+            [schema.encode(table).drop(columns=categories), table[categories]], axis=1
+        )
         features = features.loc[:, features.nunique() > 1]
         return features if features.shape[1] else None
 

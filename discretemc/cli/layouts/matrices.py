@@ -14,6 +14,7 @@ from discretemc.cli.layouts.table import Table
 from discretemc.cli.messages import quoted
 from discretemc.cli.sheet import Sheet
 from discretemc.core.protocol import offers
+from discretemc.data.indicators import needs_indicators
 from discretemc.filling.answers import legal_answers
 
 Answer = Callable[[Integers, Integers], np.ndarray]
@@ -135,7 +136,7 @@ class Entries:
 
     def observations(self) -> dmc.Observations:
         lines, rule, (column,) = self.lines, self.options.duplicates, self.table.schema.columns
-        if column.role != "filled":
+        if column.role != "filled" or needs_indicators(self.table.schema.scales).any():
             label = lines.sheet.label(lines.value_col)
             raise ValueError(f"{lines.sheet.name} has no values in column {label}: {column.reason}")
         levels: Any = None

@@ -20,6 +20,19 @@ _ROWS_AT_ONCE = 2**14
 _GROWTH_TO_REDRAW = 0.5
 
 
+def with_new_rows(
+    posterior: Posterior, known: Observations, rows: Integers, seed: int, n_threads: int
+) -> Posterior:
+    """The posterior with those rows of ``known`` in place of its own."""
+    lines = entries_of(known, "row", rows, posterior)
+    attributes = attributes_of(known.row_features, known.row_labels[rows])
+    own = replace(posterior, rows=draw_new_rows(posterior, lines, attributes, seed, n_threads))
+    if posterior.restricted is None:
+        return own
+    blocks, shifts = posterior.restricted.blocks, posterior.restricted.shifts
+    return with_restricted_rows(own, blocks, shifts, lines, attributes, seed, n_threads, None)
+
+
 def estimate_new_rows(
     posterior: Posterior, known: Observations, rows: Codes, cols: Codes, seed: int, n_threads: int
 ) -> Floats:
@@ -30,14 +43,7 @@ def estimate_new_rows(
     for start in range(0, len(codes), _ROWS_AT_ONCE):
         batch = codes[start : start + _ROWS_AT_ONCE]
         nearby = known.take(order[offsets[batch[0]] : offsets[batch[-1] + 1]])
-        lines = entries_of(nearby, "row", batch, posterior)
-        attributes = attributes_of(known.row_features, known.row_labels[batch])
-        own = replace(posterior, rows=draw_new_rows(posterior, lines, attributes, seed, n_threads))
-        if posterior.restricted is not None:
-            blocks, shifts = posterior.restricted.blocks, posterior.restricted.shifts
-            own = with_restricted_rows(
-                own, blocks, shifts, lines, attributes, seed, n_threads, None
-            )
+        own = with_new_rows(posterior, nearby, batch, seed, n_threads)
         part = slice(firsts[start], np.append(firsts, len(asked))[start + len(batch)])
         estimates[asked[part]] = own.expect(
             (positions[part] - start).astype(np.int32), cols[asked[part]], n_threads

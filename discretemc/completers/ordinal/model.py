@@ -21,6 +21,7 @@ from discretemc.completers.ordinal.folding import (
     fold_in,
     keep_blocks_apart,
     links_cover,
+    with_new_rows,
 )
 from discretemc.completers.ordinal.posterior import Posterior
 from discretemc.core.shards import Entries, LocalEntries
@@ -133,6 +134,14 @@ class BayesianOrdinal(PredictiveCompleter):
     def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
         n_threads = thread_count(self.n_jobs)
         return estimate_new_rows(self.posterior_, known, rows, cols, self.seed_, n_threads)
+
+    def for_new_rows(self, observations: Observations) -> "BayesianOrdinal":
+        """A copy that answers for those rows, which are on this model's columns and scales."""
+        rows, n_threads = np.arange(observations.shape[0]), thread_count(self.n_jobs)
+        model = copy.copy(self)
+        model.observations_ = observations
+        model.posterior_ = with_new_rows(self.posterior_, observations, rows, self.seed_, n_threads)
+        return model
 
     def needs_refit(self, previous: Observations, added: Observations) -> bool:
         """Also if the entries bring a level or scale that no link covers, or change which columns
