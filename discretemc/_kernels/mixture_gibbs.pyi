@@ -1,0 +1,23 @@
+from numpy.typing import ArrayLike
+
+from discretemc._utils.arrays import Codes, Floats, Offsets, Singles
+
+def sweep(
+    blocks: Singles,
+    sums: Floats,
+    filled: Singles,
+    labels: Codes,
+    latent: Singles,
+    bounds: Singles | None,
+    categories: Codes,
+    category_offsets: Offsets,
+    is_used: ArrayLike,
+    seeds: ArrayLike,
+    floors: Floats,
+    strengths: tuple[float, float, float, float],
+    first_sweep: int,
+    n_sweeps: int,
+    memory: float,
+    draws_parameters: bool,
+    n_threads: int = 1,
+) -> None: ...

@@ -1,0 +1,190 @@
+# One row under every component of a mixture of Gaussians, with a component in each vector lane.
+#
+# With P a component's precision, o and m the row's observed and missing columns, and r the
+# observed values less their means: L L' = P[m, m], and y = inverse(L) P[m, o] r. The missing values
+# then have the mean -inverse(L') y about the component's, and the precision L L'.
+
+from libc.math cimport isnan
+from libc.stdint cimport int32_t
+
+from .gaussian cimport LANES, density, every, greater, load, pack, root_of, store
+
+
+cdef extern from "gaussian.h" nogil:
+    pack logarithm(pack x)
+
+cdef enum:
+    BLOCK = 8  # components whose parameters lie side by side, on every build
+
+
+# A block of parameters has these items: the log of the weight times the root of det P; the d means;
+# P, row by row; and the log of each category's share.
+cdef struct Mixture:
+    float *blocks
+    Py_ssize_t n_components, n_packs, n_items, d, n_nominal
+
+
+cdef struct Row:
+    const float *values
+    Py_ssize_t n_seen, n_gaps
+    int32_t *seen
+    int32_t *gaps
+    float *residuals
+    float *factors  # for each pack: y, then the triangle of L with its diagonal inverted
+    float *scores  # the log of each component's weight times its likelihood
+
+
+cdef inline float *parameters_of(const Mixture *mixture, Py_ssize_t component) noexcept nogil:
+    return mixture.blocks + (component // BLOCK) * mixture.n_items * BLOCK + component % BLOCK
+
+
+cdef inline Py_ssize_t triangle(Py_ssize_t n) noexcept nogil:
+    return n * (n + 1) >> 1
+
+
+cdef inline float *factors_of(const Row *row, Py_ssize_t group) noexcept nogil:
+    return row.factors + group * (row.n_gaps + triangle(row.n_gaps)) * LANES
+
+
+cdef inline void read_row(Row *row, const float *values, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t j
+    row.values, row.n_seen, row.n_gaps = values, 0, 0
+    for j in range(d):
+        row.seen[row.n_seen] = row.gaps[row.n_gaps] = j
+        row.n_gaps += isnan(values[j]) != 0
+        row.n_seen = j + 1 - row.n_gaps
+
+
+cdef inline pack times_residuals(const float *line, const Row *row, Py_ssize_t n) noexcept nogil:
+    """A line of P times the first n residuals. Two sums halve the wait for each addition."""
+    cdef pack even = every(0), odd = every(0)
+    cdef Py_ssize_t b = 0
+    while b + 1 < n:
+        even += load(line + row.seen[b] * BLOCK) * load(row.residuals + b * LANES)
+        odd += load(line + row.seen[b + 1] * BLOCK) * load(row.residuals + (b + 1) * LANES)
+        b += 2
+    if b < n:
+        even += load(line + row.seen[b] * BLOCK) * load(row.residuals + b * LANES)
+    return even + odd
+
+
+cdef inline pack less_dot(
+    pack total, const float *left, const float *right, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(n):
+        total -= load(left + k * LANES) * load(right + k * LANES)
+    return total
+
+
+cdef inline void set_residuals(Row *row, const float *means) noexcept nogil:
+    cdef Py_ssize_t a, j
+    for a in range(row.n_seen):
+        j = row.seen[a]
+        store(row.residuals + a * LANES, every(row.values[j]) - load(means + j * BLOCK))
+
+
+cdef inline pack log_likelihood(
+    Row *row, const float *means, Py_ssize_t d, float *y
+) noexcept nogil:
+    """Of the observed values, but for det P. It leaves y and L behind."""
+    cdef const float *precision = means + d * BLOCK
+    cdef const float *line
+    cdef float *root = y + row.n_gaps * LANES
+    cdef float *own
+    cdef float *other
+    cdef pack residual, entry, pivot, total = every(0)
+    cdef Py_ssize_t a, b
+    set_residuals(row, means)
+    for a in range(row.n_seen):
+        line = precision + row.seen[a] * d * BLOCK
+        residual = load(row.residuals + a * LANES)
+        entry = every(0.5) * load(line + row.seen[a] * BLOCK) * residual
+        total -= residual * (entry + times_residuals(line, row, a))
+    for a in range(row.n_gaps):
+        line, own = precision + row.gaps[a] * d * BLOCK, root + triangle(a) * LANES
+        pivot = load(line + row.gaps[a] * BLOCK)
+        residual = times_residuals(line, row, row.n_seen)
+        other = root
+        for b in range(a):
+            entry = less_dot(load(line + row.gaps[b] * BLOCK), own, other, b)
+            entry *= load(other + b * LANES)
+            store(own + b * LANES, entry)
+            pivot -= entry * entry
+            residual -= entry * load(y + b * LANES)
+            other += (b + 1) * LANES
+        # Rounding must not take a pivot to zero.
+        pivot = greater(pivot, every(1e-6) * load(line + row.gaps[a] * BLOCK))
+        entry = every(1) / root_of(pivot)
+        residual *= entry
+        store(own + a * LANES, entry)
+        store(y + a * LANES, residual)
+        total += every(0.5) * (residual * residual - logarithm(pivot))
+    return total
+
+
+cdef inline void score_row(
+    Row *row, const Mixture *mixture, const int32_t *categories
+) noexcept nogil:
+    cdef Py_ssize_t group, j, d = mixture.d
+    cdef const float *parameters
+    cdef pack score
+    for group in range(mixture.n_packs):
+        parameters = parameters_of(mixture, group * LANES)
+        score = load(parameters)
+        for j in range(mixture.n_nominal):
+            if categories[j] >= 0:
+                score += load(parameters + (1 + d + d * d + categories[j]) * BLOCK)
+        score += log_likelihood(row, parameters + BLOCK, d, factors_of(row, group))
+        store(row.scores + group * LANES, score)
+
+
+cdef inline float exponentiate(const float *scores, float *out, Py_ssize_t n_packs) noexcept nogil:
+    """Write weights in proportion to exp(scores), and return their sum."""
+    cdef float lanes[LANES]
+    cdef pack weights, highest = load(scores), sums = every(0)
+    cdef float total = 0
+    cdef Py_ssize_t k
+    for k in range(1, n_packs):
+        highest = greater(highest, load(scores + k * LANES))
+    store(lanes, highest)
+    for k in range(1, LANES):
+        lanes[0] = max(lanes[0], lanes[k])
+    highest = every(lanes[0])
+    for k in range(n_packs):
+        weights = density(root_of(every(2) * (highest - load(scores + k * LANES))))
+        store(out + k * LANES, weights)
+        sums += weights
+    store(lanes, sums)
+    for k in range(LANES):
+        total += lanes[k]
+    return total
+
+
+cdef inline Py_ssize_t row_floats(const Mixture *mixture) noexcept nogil:
+    """The scratch that a Row needs, in whole cache lines."""
+    cdef Py_ssize_t d = mixture.d
+    return (2 * d + (d + mixture.n_packs * (1 + d + triangle(d))) * LANES + 31) // 16 * 16
+
+
+cdef inline Row row_in(float *scratch, const Mixture *mixture) noexcept nogil:
+    cdef Row row
+    cdef Py_ssize_t d = mixture.d
+    row.values, row.n_seen, row.n_gaps = NULL, 0, 0
+    row.scores = scratch
+    row.residuals = row.scores + mixture.n_packs * LANES
+    row.factors = row.residuals + d * LANES
+    row.seen = <int32_t *>(row.factors + mixture.n_packs * (d + triangle(d)) * LANES)
+    row.gaps = row.seen + d
+    return row
+
+
+cdef inline Mixture mixture_of(
+    const float[:, :, :, ::1] blocks, Py_ssize_t chain, Py_ssize_t n_components, Py_ssize_t d,
+    Py_ssize_t n_nominal,
+) noexcept nogil:
+    cdef Mixture mixture
+    mixture.blocks = <float *>&blocks[chain, 0, 0, 0]
+    mixture.n_components, mixture.n_packs = n_components, (n_components + LANES - 1) // LANES
+    mixture.n_items, mixture.d, mixture.n_nominal = blocks.shape[2], d, n_nominal
+    return mixture

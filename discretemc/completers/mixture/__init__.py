@@ -1,0 +1,1 @@
+"""A Bayesian mixture for tall tables."""

@@ -1,0 +1,121 @@
+"""The ways in which a table of values becomes latent columns for the Gaussians."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from discretemc._utils.arrays import Codes, Floats, Integers, Singles
+from discretemc._utils.records import record
+from discretemc.completers.latent.links import Links
+from discretemc.completers.latent.segmenting import Segments, segment
+from discretemc.completers.latent.shapes import Shape, possible_shapes, straightest_shapes
+from discretemc.data.scales import Scale
+
+_MOST_KNOTS = 16
+_COMPARED_CELLS = 2**15
+_FEWEST_FOR_INDICATOR = 2
+
+
+@record("mixture.view")
+@dataclass(frozen=True, eq=False)
+class View:
+    """The table's columns ``numeric``, each through its link, and then indicators of categories.
+
+    Each line of ``indicators`` is a column of the table and one of its categories, and
+    ``frequencies`` standardise them. The columns ``nominal`` also get shares in each component.
+    """
+
+    numeric: Integers
+    links: Links
+    nominal: Integers
+    indicators: Integers
+    frequencies: Floats
+
+    @property
+    def indicator_spreads(self) -> Floats:
+        return np.sqrt(self.frequencies * (1 - self.frequencies))
+
+    def encode(self, table: Floats) -> tuple[Singles, Codes]:
+        """``latent, categories``, with NaN and -1 for gaps."""
+        width = len(self.numeric) + len(self.indicators)
+        latent = np.zeros((len(table), max(width, 1)), np.float32)
+        latent[:, : len(self.numeric)] = self._scores(table[:, self.numeric])
+        cells = table[:, self.indicators[:, 0]]
+        marks = np.where(np.isnan(cells), np.nan, cells == self.indicators[:, 1])
+        latent[:, len(self.numeric) : width] = (marks - self.frequencies) / self.indicator_spreads
+        return latent, np.nan_to_num(table[:, self.nominal], nan=-1).astype(np.int32)
+
+    def _scores(self, numbers: Floats) -> Floats:
+        is_seen, cuts = ~np.isnan(numbers), self.links.cuts
+        cols = np.nonzero(is_seen)[1].astype(np.int32)
+        segments, fractions = self.links.encode(numbers[is_seen], cols)
+        along = np.nan_to_num(fractions, nan=0.5) if len(fractions) else 0.5  # a constant is a step
+        scores = np.full(numbers.shape, np.nan)
+        scores[is_seen] = cuts[segments] + along * np.diff(cuts)[segments]
+        return scores
+
+    def with_indicators(self, table: Floats, most: int) -> "View":
+        """With an indicator for each of the commonest categories, but for each column's first."""
+        found = [np.empty((0, 4))]
+        for col in self.nominal:
+            counts = np.bincount(_observed(table[:, col]).astype(int), minlength=1)
+            others = np.argsort(-counts, kind="stable")[1:]
+            others = others[counts[others] >= _FEWEST_FOR_INDICATOR]
+            shares = counts[others] / max(counts.sum(), 1)
+            found.append(np.column_stack([np.full(len(others), col), others, shares, -shares]))
+        every = np.concatenate(found)
+        chosen = every[np.sort(np.argsort(every[:, 3], kind="stable")[:most])]
+        return View(self.numeric, self.links, self.nominal, chosen[:, :2].astype(int), chosen[:, 2])
+
+
+def _observed(column: Floats) -> Floats:
+    return column[~np.isnan(column)]
+
+
+def _link(values: Floats, shape: Shape) -> Segments:
+    """Ramps only. For a learned shape they join some of the values at their normal scores."""
+    if not len(values) or values.min() == values.max():
+        return segment(values, Scale(), len(values))._replace(cuts=np.array([-1.0, 1.0]))
+    fixed = segment(
+        values, Scale(), len(values), Shape.STRAIGHT if shape == Shape.LEARNED else shape
+    )
+    if shape != Shape.LEARNED:
+        return fixed
+    distinct, counts = np.unique(values.clip(*fixed.ends), return_counts=True)
+    scores = ndtri((np.cumsum(counts) - counts / 2) / len(values))
+    scores -= counts @ scores / len(values)
+    scores /= np.sqrt(counts @ scores**2 / len(values))
+    n_knots = int(np.clip(np.sqrt(len(values)) / 2, 3, _MOST_KNOTS))
+    knots = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], n_knots)))
+    lows = distinct[knots]
+    highs, counts = np.append(lows[1:], lows[-1]), np.add.reduceat(counts, knots).astype(float)
+    return fixed._replace(lows=lows, highs=highs, counts=counts, cuts=scores[knots], is_fixed=False)
+
+
+def links_for(columns: list[Floats], shapes: list[Shape]) -> Links:
+    """A link for each of those columns of values."""
+    links = list(map(_link, columns, shapes)) or [_link(np.empty(0), Shape.LEARNED)]
+    offsets = np.cumsum([0] + [len(link.cuts) for link in links], dtype=np.int64)
+    parts = list(zip(*links, strict=True))
+    of_column = np.append(np.arange(len(columns)), 0).astype(np.int32)
+    return Links(of_column, offsets, *map(np.concatenate, parts[:4]), *map(np.array, parts[4:]))
+
+
+def choose_views(table: Floats, n_categories: Integers) -> list[View]:
+    """First the view whose links make the columns most nearly normal and straightly related, and
+    then, if it differs, one with straight links in place of the learned ones.
+
+    ``n_categories`` is zero for a column of numbers. A column with no value is in no view.
+    """
+    has_values = ~np.isnan(table).all(axis=0)
+    numeric = np.flatnonzero(has_values & (n_categories == 0))
+    nominal = np.flatnonzero(has_values & (n_categories > 0))
+    columns = [_observed(table[:, col]) for col in numeric]
+    sample = table[:: table.size // _COMPARED_CELLS + 1, numeric]
+    shapes = straightest_shapes(sample, list(map(possible_shapes, columns))) if columns else []
+    straight = [Shape.STRAIGHT if shape == Shape.LEARNED else shape for shape in shapes]
+    return [
+        View(numeric, links_for(columns, own), nominal, np.empty((0, 2), int), np.empty(0))
+        for own in ([shapes] if shapes == straight else [shapes, straight])
+    ]
