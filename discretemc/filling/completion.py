@@ -44,7 +44,12 @@ def _methods_with(ability: str) -> list[str]:
 
 
 def _plan(
-    table: Any, schema: Schema | None, where: Any, fit_params: dict[str, Any], **options: Any
+    table: Any,
+    schema: Schema | None,
+    where: Any,
+    derived: Any,
+    fit_params: dict[str, Any],
+    **options: Any,
 ) -> Plan:
     given = [name for name, value in options.items() if value is not None]
     if schema is not None and given:
@@ -54,7 +59,9 @@ def _plan(
     require_memory(BYTES_PER_GAP / 2 * n_rows * n_cols, f"filling {n_rows:,} x {n_cols:,} cells")
     row_features, col_features = fit_params.get("row_features"), fit_params.get("col_features")
     read.check_labels(row_features, col_features)
-    return Plan(read, where, has_features=row_features is not None or col_features is not None)
+    return Plan(
+        read, where, derived, has_features=row_features is not None or col_features is not None
+    )
 
 
 def _losses(loss: Any, read: Reading, model: Any) -> Any:
@@ -98,7 +105,7 @@ def _best_guesses(
             values[cells] = legal_answers(_fit(own, seen, fit_params), seen, rows, cols, "squared")
         else:
             values[cells] = legal_answers(model, seen, rows, cols, loss)
-    return values
+    return plan.structure.best_guesses(values, losses == "zero_one")
 
 
 def complete(
@@ -110,6 +117,9 @@ def complete(
     ignore: Iterable[Any] | None = None,
     where: Any = None,
     bounds: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    derived: Any = None,
     loss: Any = None,
     schema: Schema | None = None,
     random_state: RandomState = None,
@@ -141,11 +151,20 @@ def complete(
         Only the gaps where this is true are filled. A dict gives it for some columns.
     bounds : (low, high) or dict, optional
         The range of the fills, in all columns of numbers or by column. None leaves an end open.
+    groups : column name or False, optional
+        The column that says which rows belong together, such as a school or a person. By default
+        an id that repeats is taken; False takes none.
+    time : column name or False, optional
+        The column of numbers or dates that orders a group's rows. By default it is looked for.
+    derived : dict or False, optional
+        By column, a function of the table or an expression, such as ``"weight / height**2"``, that
+        fills must agree with. Sums, differences and means are found anyway, unless this is False.
     loss : {"squared", "absolute", "zero_one"} or dict, optional
         Whether a fill is the level nearest the mean, the median, or the likeliest level. By
         default it is the nearest to the mean of those that the model does not find unlikely.
     schema : Schema, optional
-        A reading to use, in place of ``levels``, ``missing``, ``ignore`` and ``bounds``.
+        A reading to use, in place of ``levels``, ``missing``, ``ignore``, ``bounds``, ``groups``
+        and ``time``.
     random_state : int or Generator, optional
     n_jobs : int, optional
         Threads; by default all cores.
@@ -165,7 +184,7 @@ def complete(
     """
     model, fit_params = _new_model(method, params, random_state=random_state, n_jobs=n_jobs)
     options = {"levels": levels, "missing": missing, "ignore": ignore, "bounds": bounds}
-    plan = _plan(table, schema, where, fit_params, **options)
+    plan = _plan(table, schema, where, derived, fit_params, **options, groups=groups, time=time)
     losses = _losses(loss, plan.read, model)
     if not len(plan.rows):
         return plan.filled(np.empty(0))
@@ -182,6 +201,9 @@ def complete_multiple(
     ignore: Iterable[Any] | None = None,
     where: Any = None,
     bounds: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    derived: Any = None,
     schema: Schema | None = None,
     shift: Mapping[Any, float] | None = None,
     random_state: RandomState = None,
@@ -194,7 +216,9 @@ def complete_multiple(
 
     Parameters
     ----------
-    table, levels, missing, ignore, where, bounds, schema, random_state, n_jobs, **params
+    table, levels, missing, ignore, where, bounds, groups, time, derived
+        As for ``complete``.
+    schema, random_state, n_jobs, **params
         As for ``complete``.
     n_draws : int
         The number of tables.
@@ -222,7 +246,7 @@ def complete_multiple(
             f"method; use one of {_methods_with('draws')}"
         )
     options = {"levels": levels, "missing": missing, "ignore": ignore, "bounds": bounds}
-    plan = _plan(table, schema, where, fit_params, **options)
+    plan = _plan(table, schema, where, derived, fit_params, **options, groups=groups, time=time)
     n_cells = plan.read.frame.size + len(plan.rows)
     require_memory(8 * n_draws * n_cells, f"{n_draws:,} filled tables")
     amounts = shifts_of(shift, plan.read)

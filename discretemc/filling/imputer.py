@@ -20,9 +20,12 @@ from discretemc.core.protocol import Completer, offers
 from discretemc.data.observations import Observations
 from discretemc.data.values import TableLevels, is_ordered
 from discretemc.filling.answers import legal, new_row_answers
+from discretemc.filling.derived import Derived
 from discretemc.filling.notices import report_unfilled
 from discretemc.filling.row_space import RowSpace
+from discretemc.filling.structure import Structure
 from discretemc.tables.frames import LARGEST_EXACT_FLOAT, as_frame, is_foreign
+from discretemc.tables.repeated import Groups
 from discretemc.tables.schema import Reading, read_table
 
 
@@ -65,8 +68,11 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
     ----------
     method : str or Completer
         A registered name, or a completer, of which a copy is fitted.
-    levels, missing, ignore, bounds
+    levels, missing, ignore, bounds, derived
         As for ``complete``.
+    groups, time : column name, optional
+        With these, the rows of a group that are transformed together also learn from each other.
+        They are never looked for.
     add_indicator : bool
         Add a column that marks the gaps of each column that had some in training.
     keep_empty_features : bool, optional
@@ -86,6 +92,8 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         The positions of the columns that get filled.
     features_with_gaps_ : array of int
         The positions of the columns that had gaps in training.
+    quantiles_ : array or None
+        The usual values of the used columns, if some are derived from others.
     columns_in_ : Index or None
         The columns of a training DataFrame, which a DataFrame to transform must have too.
     n_features_in_, feature_names_in_
@@ -106,6 +114,9 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         missing: Any = None,
         ignore: Iterable[Any] | None = None,
         bounds: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        derived: Any = None,
         add_indicator: bool = False,
         keep_empty_features: bool | None = None,
         random_state: RandomState = None,
@@ -116,6 +127,9 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         self.missing = missing
         self.ignore = ignore
         self.bounds = bounds
+        self.groups = groups
+        self.time = time
+        self.derived = derived
         self.add_indicator = add_indicator
         self.keep_empty_features = keep_empty_features
         self.random_state = random_state
@@ -153,8 +167,15 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         model = registry.resolve(self.method, random_state=self.random_state, n_jobs=self.n_jobs)
         frame = self._frame(X)
         read = read_table(
-            frame, levels=self.levels, missing=self.missing, ignore=self.ignore, bounds=self.bounds
+            frame,
+            levels=self.levels,
+            missing=self.missing,
+            ignore=self.ignore,
+            bounds=self.bounds,
+            groups=False if self.groups is None else self.groups,
+            time=False if self.time is None else self.time,
         )
+        derived = Derived.of(read, self.derived)
         seen = read.observations(row_features, col_features).without_names()
         if not len(seen):
             raise ValueError("there is too little data to fit: no number or level is observed")
@@ -169,6 +190,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         validate_data(self, X, skip_check_array=True)
         self.schema_, self.completer_, self.row_space_ = read.schema, model, row_space
         self.col_labels_, self.folds_in_ = seen.col_labels, offers(model, "fold-in")
+        self.quantiles_ = derived.quantiles if derived else None
         self.features_with_gaps_ = np.flatnonzero(has_gap)
         self.columns_in_ = frame.columns if _has_names(X) else None
         return self
@@ -192,6 +214,12 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         rows, cols = read.gaps(read.is_gap)
         estimates = self._estimates(read, row_features, rows, cols)
         values = legal(estimates, self.completer_, self.schema_.scales, cols)
+        if len(rows):
+            derived = None
+            if self.quantiles_ is not None:
+                derived = Derived.of(read, self.derived, self.quantiles_)
+            structure = Structure(read, rows, cols, Groups.of(read), derived)
+            values = structure.consistent(structure.best_guesses(values))
         return self._output(read.filled(rows, cols, values), read)
 
     def _report(self, read: Reading, has_gap: Bools) -> None:

@@ -1,5 +1,6 @@
 """What a method is fitted on and asked, to fill one table, and how its answers go back."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ import pandas as pd
 
 from discretemc._utils.arrays import Bools, Floats
 from discretemc.data.observations import Observations
+from discretemc.filling.derived import Derived
 from discretemc.filling.notices import blank_groups, report_blank_groups, report_unfilled
+from discretemc.filling.structure import Structure
 from discretemc.tables.frames import as_frame
 from discretemc.tables.options import by_column
-from discretemc.tables.repeated import LongTable, Subjects
+from discretemc.tables.repeated import Groups, LongTable
 from discretemc.tables.schema import Reading
 
 
@@ -47,33 +50,37 @@ class Plan:
     ``observations()`` is what the method learns from, and ``asked`` the gaps' codes in it.
     """
 
-    def __init__(self, read: Reading, where: Any, *, has_features: bool) -> None:
+    def __init__(self, read: Reading, where: Any, derived: Any, *, has_features: bool) -> None:
         self.read = read
         is_asked = _asked_cells(where, read.frame)
         is_wanted = read.is_gap if is_asked is None else read.is_gap & is_asked
         report_unfilled(read, is_wanted.any(axis=0) | read.schema.has_stray_word)
         self.rows, self.cols = self.asked = read.gaps(is_wanted)
-        self.subjects = Subjects.of(read) if len(self.rows) else None
+        groups = Groups.of(read) if len(self.rows) else None
         self.long = None
-        if self.subjects and not has_features:  # features describe the table's own rows
-            self.long = LongTable.of(read, self.subjects)
-        self.is_carried = np.zeros(len(read.schema.used), bool)
-        if self.long:
+        if groups and not has_features:  # features describe the table's own rows
+            self.long = LongTable.of(read, groups)
+        if groups and self.long:
             self.asked = self.long.cells(self.rows, self.cols)
-            self.is_carried = self.long.subjects.is_constant
+            groups = groups.with_constants(self.long.is_covariate)
         elif len(self.rows):
-            groups = blank_groups(read, is_wanted)
-            report_blank_groups(read, groups)
-            if self.subjects:  # what one form asks once holds on a subject's other forms too
-                is_skipped = np.isin(read.schema.used, [k for g in groups for k in g.columns])
-                self.is_carried = is_skipped & self.subjects.is_constant
+            blanks = blank_groups(read, is_wanted)
+            report_blank_groups(read, blanks)
+            if groups:  # what one form asks once holds on a subject's other forms too
+                skipped = [position for blank in blanks for position in blank.columns]
+                groups = groups.with_constants(np.isin(read.schema.used, skipped))
+        self.structure = Structure(
+            read, self.rows, self.cols, groups, Derived.of(read, derived), self.long is None
+        )
 
     def observations(self) -> Observations:
-        entries = self.long.observations(self.read) if self.long else self.read.observations()
-        return entries.without_names()
+        if self.long:
+            return self.long.observations(self.read).without_names()
+        read, groups = self.read, self.structure.groups
+        if groups:
+            read = replace(read, cells=groups.known(read.cells))
+        return read.observations().without_names()
 
     def filled(self, values: Floats) -> Any:
         """A copy of the table with a legal value in each gap."""
-        if self.subjects and self.is_carried.any():
-            values = self.subjects.carry(self.rows, self.cols, values, self.is_carried)
-        return self.read.filled(self.rows, self.cols, values)
+        return self.read.filled(self.rows, self.cols, self.structure.consistent(values))

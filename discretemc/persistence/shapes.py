@@ -276,6 +276,7 @@ MODEL_SHAPES: dict[str, Shapes] = {
         "feature_names_in_?": "object[features]",
         "columns_in_?": "[features]",
         "col_labels_": "[cols]",
+        "quantiles_?": "float64[quantiles, cols]",
         "features_with_gaps_": "int[gapped] < features",
         "schema_.columns": "[features]",
         "schema_.used": "[cols]",

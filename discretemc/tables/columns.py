@@ -87,6 +87,9 @@ class Verdict:
     def is_used(self) -> bool:
         return self.role in USED_ROLES
 
+    def remarking(self, remark: str) -> "Verdict":
+        return replace(self, reason=f"{self.reason}; {remark}")
+
     def column(
         self, name: Any, missing: tuple[Any, ...], kind: str | None = None, levels: Any = None
     ) -> Column:

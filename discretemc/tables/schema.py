@@ -19,8 +19,10 @@ from discretemc.data.values import TableLevels, declare, is_off_level, not_among
 from discretemc.tables.columns import STRAY, Column, Verdict
 from discretemc.tables.errors import listed, stray_error, warn
 from discretemc.tables.frames import as_frame
+from discretemc.tables.grouping import Grouping, find_grouping
 from discretemc.tables.options import Options
 from discretemc.tables.reading import read_known, read_unknown, scales_of
+from discretemc.tables.totals import Total, find_totals
 from discretemc.tables.writeback import Fills, as_cells, filled_table
 
 _MOST_LEVELS_SHOWN = 8
@@ -40,6 +42,10 @@ class Schema:
         One for each column of the table, in its order. ``schema[name]`` finds one by name.
     scales : Scales
         The legal values of the columns that are used.
+    grouping : Grouping or None
+        The positions of the ``group`` and ``time`` columns, and of the groups' ``constants``.
+    totals : tuple of Total
+        The used columns that are sums, differences or means of others.
 
     Examples
     --------
@@ -53,6 +59,8 @@ class Schema:
 
     columns: tuple[Column, ...]
     scales: Scales
+    grouping: Grouping | None = None
+    totals: tuple[Total, ...] = ()
 
     @classmethod
     def infer(
@@ -63,20 +71,22 @@ class Schema:
         missing: Any = None,
         ignore: Any = None,
         bounds: Any = None,
+        groups: Any = None,
+        time: Any = None,
         from_text: bool = False,
     ) -> "Schema":
         """Decide what each column of a table is.
 
         Parameters
         ----------
-        table, levels, missing, ignore, bounds
+        table, levels, missing, ignore, bounds, groups, time
             As for ``complete``.
         from_text : bool
             Whether the table is the text of a file. Its categoricals are then only compact text,
             levels given as text may be numbers, and a word among numbers is an error.
         """
         options = {"levels": levels, "missing": missing, "ignore": ignore, "bounds": bounds}
-        return read_table(table, **options, from_text=from_text).schema
+        return read_table(table, **options, groups=groups, time=time, from_text=from_text).schema
 
     def __getitem__(self, name: Any) -> Column:
         return self._by_name[name]
@@ -244,6 +254,8 @@ def read_table(
     missing: Any = None,
     ignore: Iterable[Any] | None = None,
     bounds: Any = None,
+    groups: Any = None,
+    time: Any = None,
     from_text: bool = False,
     keep_empty: bool = False,
 ) -> Reading:
@@ -251,6 +263,7 @@ def read_table(
     frame = as_frame(table)
     options = Options.resolve(frame.columns, levels, missing, ignore, bounds, from_text)
     cells, verdicts = read_unknown(frame, options)
+    grouping = find_grouping(cells, verdicts, options, groups, time)
     if keep_empty:
         verdicts = [
             Verdict("filled", v.reason, v.scale) if v.role == "empty" else v for v in verdicts
@@ -265,7 +278,14 @@ def read_table(
     scales = scales.with_signs_of(np.full(len(has_negative), -1.0), has_negative)
     names = frame.columns.tolist()
     scales = _bounded(scales, cells.frame, used, numbers, options)
-    schema = Schema(_columns(names, verdicts, used, scales, options), scales)
+    is_numbers = ~np.isin(scales.of_column, list(scales.names))
+    totals = find_totals(numbers, np.flatnonzero(is_numbers))
+    for position, remark in grouping.remarks() if grouping else ():
+        verdicts[position] = verdicts[position].remarking(remark)
+    for total in totals:
+        remark = total.describe(frame.columns[used])
+        verdicts[used[total.col]] = verdicts[used[total.col]].remarking(remark)
+    schema = Schema(_columns(names, verdicts, used, scales, options), scales, grouping, totals)
     return Reading(schema, table, cells.frame, numbers, cells.is_gap)
 
 
@@ -324,7 +344,7 @@ def _columns(
 
 def observe_table(table: Any, **options: Any) -> Observations:
     """What ``Observations.from_table`` gives. Empty columns stay, since they may be asked for."""
-    read = read_table(table, keep_empty=True, **options)
+    read = read_table(table, groups=False, keep_empty=True, **options)
     Labels.of_table(read.frame.index, "row")  # cells are asked for by label, so none may repeat
     Labels.of_table(read.frame.columns, "column")
     left_out = [c for c in read.schema.columns if not c.is_used and c.role != "ignored"]

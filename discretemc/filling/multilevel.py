@@ -1,0 +1,280 @@
+"""Revise a method's fills, which know only their own row, by what the row's group says.
+
+Each column with gaps gets a mixed model given the other columns, their means in the group and
+their neighbours in time, and the columns are revised in turn, as in chained equations. A column
+that is constant within groups gets a regression with one row for each group.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from discretemc._utils.arrays import Bools, Floats, Integers
+from discretemc.data.scales import Scale, Scales
+from discretemc.filling.mixed_model import MixedModel, Panel
+from discretemc.tables.repeated import Groups
+
+_FEWEST_SEEN = 8
+_MOST_PREDICTORS = 20
+_MOST_CATEGORIES = 20
+_MOST_TIMES = 60
+_GLANCE = 20_000
+_SWEEPS = 4
+_BURN_IN = 10
+_LATENT_BURN_IN = 60
+
+
+class _Coding:
+    """A column as standardised numbers: indicators for categories, logs for a long tail."""
+
+    def __init__(self, seen: Floats, scale: Scale, is_nominal: bool) -> None:
+        values, counts = np.unique(seen, return_counts=True)
+        self.is_nominal = is_nominal and len(values) > 2
+        self.categories = values[np.argsort(-counts, kind="stable")]
+        is_closed = len(scale.levels) > 0 and not scale.is_open
+        self.has_steps = is_nominal or is_closed or counts.max() > max(5, len(seen) / 5)
+        self.is_logged = False
+        if not self.has_steps and values[0] > 0 and values[-1] > 3 * values[0]:
+            self.is_logged = stats.skew(seen) > max(1, 2 * abs(stats.skew(np.log(seen))))
+        self.lowest = values[0]
+        numbers = np.log(seen) if self.is_logged else seen
+        self.mean, self.sd = numbers.mean(), numbers.std() or 1.0
+
+    def encode(self, values: Floats) -> Floats:
+        numbers = np.log(values.clip(self.lowest / 2)) if self.is_logged else values
+        return np.asarray((numbers - self.mean) / self.sd)
+
+    def decode(self, scores: Floats) -> Floats:
+        numbers = self.mean + self.sd * scores
+        return np.asarray(np.exp(numbers) if self.is_logged else numbers)
+
+    def predictors(self, values: Floats) -> Floats:
+        if self.is_nominal:
+            return np.asarray(values[:, None] == self.categories[:_MOST_CATEGORIES], float)
+        return np.nan_to_num(self.encode(values))[:, None]
+
+
+class _Probit:
+    """Draws of a column with steps, as cuts through a latent column that has the mixed model."""
+
+    def __init__(self, model: MixedModel, seen: Floats) -> None:
+        self.model = model
+        self.levels, slots, counts = np.unique(seen, return_inverse=True, return_counts=True)
+        below = np.append(0, counts.cumsum()) / len(seen)
+        self.cuts = special.ndtri(below)
+        self.low, self.high = self.cuts[slots], self.cuts[slots + 1]
+        self.latent = special.ndtri((below[slots] + below[slots + 1]) / 2)
+
+    def draw(self, design: Floats, rng: np.random.Generator) -> Floats:
+        means = self.model.draw(design, self.latent, rng)
+        sd, own = np.sqrt(self.model.variance), means[self.model.is_seen]
+        side = np.where(self.low > own, -1, 1)  # the normal's lower tail keeps its digits
+        low, high = (special.ndtr(side * (cut - own) / sd) for cut in (self.low, self.high))
+        noise = special.ndtri(low + (high - low) * rng.random(len(own))).clip(-30, 30)
+        self.latent = (own + side * sd * noise).clip(self.low, self.high)
+        scores = means + sd * rng.standard_normal(len(means))
+        return np.asarray(self.levels[np.searchsorted(self.cuts[1:-1], scores)])
+
+
+class _Response:
+    """One column to revise. A nominal one is a series of choices: this category, or a later one."""
+
+    def __init__(self, panel: Panel, values: Floats, coding: _Coding) -> None:
+        self.coding, self.is_seen = coding, ~np.isnan(values)
+        self.models: list[MixedModel] = []
+        self.targets: list[Floats] = []
+        is_left = self.is_seen
+        for category in coding.categories[:-1] if coding.is_nominal else ():
+            self.models.append(MixedModel(panel, is_left))
+            self.targets.append(np.asarray(values[is_left] == category, float))
+            is_left = is_left & (values != category)
+        if not coding.is_nominal:
+            self.models = [MixedModel(panel, self.is_seen)]
+            self.targets = [coding.encode(values[self.is_seen])]
+        self.probits = [
+            _Probit(*pair)
+            for pair in zip(self.models, self.targets, strict=True)
+            if coding.has_steps
+        ]
+
+    def fit(self, design: Floats, row_design: Floats) -> bool:
+        """Fit the models, and say whether the group tells more than chance would."""
+        model, target = self.models[0], self.targets[0]
+        flat = Panel(len(design))
+        by_row, with_context = (
+            MixedModel(flat, self.is_seen).fit(own, target) for own in (row_design, design)
+        )
+        with_effects, *_ = (
+            m.fit(design, t) for m, t in zip(self.models, self.targets, strict=True)
+        )
+        n_added = max(0, design.shape[1] - row_design.shape[1])
+        is_constant = model.panel.groups is None
+        return is_constant or with_effects > with_context + 1 or with_context > by_row + n_added + 2
+
+    def start_from(self, row_design: Floats, values: Floats) -> None:
+        """Keep what the method's fills add to a straight line through the row, such as a bend."""
+        if not self.coding.has_steps:
+            scores = np.nan_to_num(self.coding.encode(values))
+            self.line = MixedModel(Panel(len(values)), ~np.isnan(values)).expect(
+                row_design, scores[~np.isnan(values)]
+            )
+            self.departures = np.where(np.isnan(values), 0, scores - self.line)
+            self.row_variance = np.mean(self.departures[self.is_seen] ** 2) + 1e-12
+
+    def _with_departures(self, means: Floats, power: float) -> Floats:
+        """The method's departures serve as the noise, at the size that the group leaves to it."""
+        gain = (means - self.line)[~self.is_seen]
+        gain -= gain.mean()
+        departures = self.departures.copy()
+        if len(gain) >= _FEWEST_SEEN:  # what the method had guessed of the group counts only once
+            overlap = gain @ departures[~self.is_seen] / (gain @ gain + 1e-12)
+            departures[~self.is_seen] -= overlap * gain
+        share = self.models[0].variance / self.row_variance
+        return self.coding.decode(means + share**power * departures)
+
+    def expect(self, design: Floats) -> Floats:
+        means = [m.expect(design, t) for m, t in zip(self.models, self.targets, strict=True)]
+        if self.coding.is_nominal:
+            chosen = np.array([*means, np.ones(len(design))]).clip(0, 1)
+            chosen[1:] *= np.cumprod(1 - chosen[:-1], axis=0)
+            return np.asarray(self.coding.categories[chosen.argmax(axis=0)])
+        if self.coding.has_steps:
+            return self.coding.decode(means[0])
+        return self._with_departures(means[0], 1)
+
+    def draw(self, design: Floats, rng: np.random.Generator) -> Floats:
+        if self.coding.is_nominal:
+            chosen = [*(probit.draw(design, rng) for probit in self.probits), np.ones(len(design))]
+            return np.asarray(self.coding.categories[np.argmax(chosen, axis=0)])
+        if self.coding.has_steps:
+            return self.coding.decode(self.probits[0].draw(design, rng))
+        return self._with_departures(self.models[0].draw(design, self.targets[0], rng), 0.5)
+
+
+class Multilevel:
+    """The models of a table's columns. Tables go in and out as numbers, with NaN where unknown.
+
+    ``known`` has the observed cells, and ``first`` a method's fills as well. Columns that are
+    ``is_left_out`` are neither used nor revised.
+    """
+
+    def __init__(
+        self,
+        groups: Groups,
+        known: Floats,
+        first: Floats,
+        scales: Scales,
+        is_nominal: Bools,
+        is_left_out: Bools,
+    ) -> None:
+        times = groups.times
+        self.order = np.lexsort([groups.of_row] if times is None else [times, groups.of_row])
+        if times is not None:
+            times = (times[self.order] - times.mean()) / (times.std() or 1.0)
+        self.panel = Panel(len(known), groups.of_row[self.order], times)
+        self.is_constant = groups.is_constant
+        known, self.table = known[self.order], first[self.order]
+        self.is_gap = np.isnan(known) & ~np.isnan(self.table)
+        self.codings = {
+            col: _Coding(values[~np.isnan(values)], scales[scales.of_column[col]], is_nominal[col])
+            for col, values in enumerate(known.T)
+            if not is_left_out[col] and not np.isnan(values).all()
+        }
+        self.predictors: dict[int, list[int]] = {}
+        self.responses: dict[int, _Response] = {}
+        likeness = self._likeness()
+        for col, coding in self.codings.items():
+            values = known[self._rows(col), col]
+            n_seen = np.count_nonzero(~np.isnan(values))
+            is_many = coding.is_nominal and len(coding.categories) > _MOST_CATEGORIES
+            has_choice = len(coding.categories) > 1 and self.is_gap[:, col].any()
+            if is_many or not has_choice or n_seen < _FEWEST_SEEN:
+                continue
+            others = likeness[col].drop(col).nlargest(min(_MOST_PREDICTORS, n_seen // 8))
+            self.predictors[col] = others.index.tolist()
+            panel = Panel(len(values)) if self.is_constant[col] else self.panel
+            response = _Response(panel, values, coding)
+            if response.fit(self._design(col, response.is_seen), self._row_design(col)):
+                self.responses[col] = response
+
+    def _rows(self, col: int) -> Integers | slice:
+        return self.panel.starts if self.is_constant[col] else slice(None)
+
+    def _group_means(self, values: Floats) -> Floats:
+        return self.panel.spread(self.panel.sums(values) / self.panel.sizes[:, None])
+
+    def _likeness(self) -> pd.DataFrame:
+        """How strongly each two columns go together, over all rows or within groups."""
+        blocks = [own.predictors(self.table[:, col]) for col, own in self.codings.items()]
+        owners = np.repeat(list(self.codings), [block.shape[1] for block in blocks])
+        scores = np.hstack(blocks)
+        strongest = np.zeros((len(owners), len(owners)))
+        for part in (scores - scores.mean(axis=0), scores - self._group_means(scores)):
+            sample = part[:: len(part) // _GLANCE + 1]
+            sample = sample / (np.linalg.norm(sample, axis=0) + 1e-6)
+            strongest = np.maximum(strongest, np.abs(sample.T @ sample))
+        return pd.DataFrame(strongest).groupby(owners).max().T.groupby(owners).max()
+
+    def _scores(self, cols: Iterable[int]) -> Floats:
+        blocks = [self.codings[col].predictors(self.table[:, col]) for col in cols]
+        return np.hstack([np.empty((len(self.table), 0)), *blocks])
+
+    def _row_design(self, col: int) -> Floats:
+        scores = self._scores(self.predictors[col])[self._rows(col)]
+        return np.column_stack([np.ones(len(scores)), scores])
+
+    def _design(self, col: int, is_seen: Bools) -> Floats:
+        others = self.predictors[col]
+        varying = self._scores(k for k in others if not self.is_constant[k])
+        constants = self._scores(k for k in others if self.is_constant[k])
+        parts = [np.ones(len(varying)), constants, self._group_means(varying)]
+        if self.is_constant[col]:
+            return np.column_stack(parts)[self.panel.starts]
+        parts.append(varying)
+        if (times := self.panel.times) is not None:
+            rows, is_first = np.arange(len(times)), self.panel.is_first
+            closest = self._scores([k for k in others if not self.is_constant[k]][:3])
+            parts += [closest[rows - ~is_first], closest[rows + ~np.roll(is_first, -1)]]
+            parts += [times, constants * times[:, None], self._occasions(times, is_seen)]
+        return np.column_stack(parts)
+
+    def _occasions(self, times: Floats, is_seen: Bools) -> Floats:
+        """Indicators of the times that many groups share; or, failing those, a bend."""
+        codes, distinct = pd.factorize(times)
+        shared = np.flatnonzero(np.bincount(codes[is_seen], minlength=len(distinct)) >= 20)
+        if 0 < len(shared) <= _MOST_TIMES:
+            return np.asarray(codes[:, None] == shared, float)
+        return times**2
+
+    def _revised(self, table: Floats, rng: np.random.Generator | None, n_sweeps: int) -> Floats:
+        self.table = table[self.order]
+        for col, response in self.responses.items():
+            response.start_from(self._row_design(col), self.table[self._rows(col), col])
+        design = None
+        for _ in range(n_sweeps):
+            for col, response in self.responses.items():
+                if design is None or len(self.responses) > 1:
+                    design = self._design(col, response.is_seen)
+                values = response.expect(design) if rng is None else response.draw(design, rng)
+                values = self.panel.spread(values) if self.is_constant[col] else values
+                np.copyto(self.table[:, col], values, where=self.is_gap[:, col])
+        revised = np.empty_like(table)
+        revised[self.order] = self.table
+        return revised
+
+    def best_guess(self, table: Floats) -> Floats:
+        if len(self.responses) > 1:  # the first fit saw other columns' fills before their revision
+            self._revised(table, None, 1)
+            for col, response in self.responses.items():
+                response.fit(self._design(col, response.is_seen), self._row_design(col))
+        return self._revised(table, None, 2)
+
+    def draws(self, tables: Iterable[Floats], rng: np.random.Generator) -> Iterator[Floats]:
+        """Each of a method's drawn tables, revised. One chain of parameters runs through all."""
+        has_latent = any(response.probits for response in self.responses.values())
+        n_sweeps = _LATENT_BURN_IN if has_latent else _BURN_IN
+        for table in tables:
+            yield self._revised(table, rng, n_sweeps)
+            n_sweeps = _SWEEPS
