@@ -5,9 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtri
 from toys import built_in_methods
 
 import discretemc as dmc
+from discretemc.completers.latent.links import Links
+from discretemc.completers.latent.segmenting import segment
+from discretemc.completers.latent.shapes import Shape
 from discretemc.data.scales import Scale, Scales
 
 CASES = Path(__file__).parent / "cases"
@@ -168,3 +172,26 @@ def test_the_tail_of_a_logarithmic_link_does_not_swamp_the_mean():
 def test_hours_and_pay_take_whole_numbers_never_seen():
     filled = dmc.complete(pd.read_csv(CASES / "hours-and-pay.csv"), ordinal())
     assert (filled.loc[3, "hours"], filled.loc[1, "pay"]) == (4, 30)
+
+
+@pytest.mark.parametrize("shape", [Shape.LOGARITHMIC, Shape.LEARNED])
+def test_a_curved_link_leaves_the_range_only_as_far_as_is_nearly_sure(shape):
+    values = np.random.default_rng(0).lognormal(size=500)
+    own = segment(values, Scale(), len(values), shape)
+    offsets, lines = np.array([0, len(own.cuts)]), (np.array([part]) for part in own[4:])
+    links = Links(np.zeros(2, np.int32), offsets, *own[:4], *lines)
+    normals, cols = ndtri((np.arange(20_000) + 0.5) / 20_000), np.zeros(20_000, np.int32)
+    for mean, deviation in (0.0, 0.5), (2.5, 3.0), (4.0, 1.5), (5.0, 0.1):
+        within = links.decode(mean + deviation * normals, cols).clip(*own.ends).mean()
+        sure = links.decode(np.array([mean - 2 * deviation]), cols[:1])
+        found = links.expect(np.array([mean]), np.array([deviation]), cols[:1], 1)
+        assert found == pytest.approx(within + np.maximum(sure - values.max(), 0), rel=0.01)
+
+
+def test_a_loose_relation_does_not_carry_a_logarithm_out_of_range():
+    rng = np.random.default_rng(0)
+    cause = rng.normal(size=400)
+    effect = np.exp(1.5 * np.tanh(cause) + 0.4 * rng.normal(size=400))
+    table = pd.DataFrame({"cause": cause, "effect": np.where(cause < 1, effect, np.nan)})
+    fills = ordinal().fit(table).predict(np.flatnonzero(cause >= 1), "effect")
+    assert fills.max() < 1.2 * effect.max()

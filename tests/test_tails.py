@@ -129,3 +129,18 @@ def test_given_settings_keep_the_published_estimator():
     assert_allclose(fills("rlmc", table, rank=1), 3.5e8)
     for model in (dmc.ODMC.paper(), create("svd", rank=1), create("twofactor", regularization=0)):
         assert model.fit(table).units_.logs is None
+
+
+def test_a_score_that_overshoots_stays_near_the_largest_value():
+    table = np.random.default_rng(0).lognormal(0, 3, (300, 3))
+    units, cols = robust_units(dmc.Observations.from_table(table))[1], np.zeros(2, np.int32)
+    top = table[:, 0].max()
+    near, far = units.restore(units.standardize(top * np.array([1, 20]), cols), cols)
+    assert near == pytest.approx(top)
+    assert top < far < 1.2 * top
+
+
+def test_many_zeros_do_not_make_a_column_span_decades():
+    rng = np.random.default_rng(0)
+    table = rng.lognormal(0, 3, (300, 3)) * (rng.random((300, 3)) < 0.7)
+    assert robust_units(dmc.Observations.from_table(table))[1].logs is None

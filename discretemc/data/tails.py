@@ -16,6 +16,7 @@ _GAP_IN_RANGES = 2.0
 # The ratio of the 95th percentile to the median, in one column.
 _WIDE, _VERY_WIDE = 5.0, 20.0
 _MOST_UNEXPLAINED = 0.15
+_MOSTLY_POSITIVE = 0.9
 _SKEWED = 0.8  # the standard deviation over the mean
 _TRUSTED_GROWTH = 100.0  # beyond a column's largest value, where the rest of a row vouches for it
 
@@ -115,7 +116,8 @@ def log_scale(seen: Observations, units: Units) -> LogScale | None:
         knees[scale] = np.arcsinh(values.max() / cofactors[scale])
         logs = _less_group_means(np.log(seen.values[positive]), seen.col_codes[positive])
         width = np.quantile(logs, 0.95) - np.median(logs)
-        widest = max(widest, width)
+        if len(positive) > _MOSTLY_POSITIVE * len(entries):  # or a median would often be zero
+            widest = max(widest, width)
         if width >= np.log(_WIDE):
             wide_logs.append(logs)
             wide_rows.append(seen.row_codes[positive])

@@ -17,13 +17,13 @@ FAR = 1e6
 _OVERRUN_IF_LEARNED, _OVERRUN_IF_FIXED = 1.5, 100.0
 _SLOPE_ERROR = 0.1  # past the values seen, a line is trusted to this share of the distance gone
 _SURE_DEVIATIONS = 2.0
+_THIN_SHARE = 1e-3
 
 
-def _unsure_excess(means: Floats, deviations: Floats) -> Floats:
-    """The mean excess of normal values over zero, less the excess that is nearly sure."""
+def _mean_excess(means: Floats, deviations: Floats) -> Floats:
+    """The mean of the positive part of normal values."""
     z = means / deviations
-    expected = z * ndtr(z) + np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-    return deviations * (expected - np.maximum(z - _SURE_DEVIATIONS, 0))
+    return deviations * (z * ndtr(z) + np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
 
 
 @record("ordinal.links")
@@ -69,6 +69,10 @@ class Links:
     @cached_property
     def _is_logarithmic(self) -> Bools:
         return self.is_fixed_slot[self.offsets[:-1]] & (np.diff(self.offsets) > 2)
+
+    @cached_property
+    def _is_straight(self) -> Bools:
+        return self.is_fixed_slot[self.offsets[:-1]] & ~self._is_logarithmic
 
     @cached_property
     def outward(self) -> Floats:
@@ -174,24 +178,36 @@ class Links:
     def expect(self, means: Floats, deviations: Floats, cols: Codes, n_threads: int) -> Floats:
         """The mean of the value when the latent value is normal.
 
-        How a curved link goes on past the values seen is a guess, and a steep one would swamp the
-        mean. So there the mean leaves their range only as far as the value is nearly sure to.
+        How a curved link goes on where the values run out is a guess, and a steep one would swamp
+        the mean. So the mean goes there only as far as the value is nearly sure to.
         """
-        values = self._mean(means, deviations, cols, n_threads)
         if self.ends is None or not self.is_ramp.any():
-            return values
+            return self._mean(means, deviations, cols, n_threads)
+        held, link = self._without_thin_top, self.of_column[cols]
+        values, slopes = held._mean(means, deviations, cols, n_threads), held._slopes(self.cuts)
         first, last = self.offsets[:-1], self.offsets[1:] - 1
-        is_straight = self.is_fixed_slot[first] & ~self._is_logarithmic
-        slopes, link = self._slopes(self.cuts), self.of_column[cols]
         low, high = self._latent_ends
         for side, end, slope in (
             (-1, np.minimum(low, self.cuts[first]), slopes[first]),
             (1, np.maximum(high, self.cuts[last]), slopes[last - 1]),
         ):
-            cells = np.flatnonzero((np.isfinite(end) & ~is_straight)[link])
-            past = side * (means[cells] - end[link[cells]])
-            values[cells] -= side * slope[link[cells]] * _unsure_excess(past, deviations[cells])
+            cells = np.flatnonzero((np.isfinite(end) & ~self._is_straight)[link])
+            mean, deviation, col = means[cells], deviations[cells], cols[cells]
+            edge = end[link[cells]]
+            excess = slope[link[cells]] * _mean_excess(side * (mean - edge), deviation)
+            sure = self.decode(mean - side * _SURE_DEVIATIONS * deviation, col)
+            values[cells] += side * (np.maximum(side * (sure - held.decode(edge, col)), 0) - excess)
         return values
+
+    @cached_property
+    def _without_thin_top(self) -> "Links":
+        """These links, level over their highest ramps if those hold hardly any of the values."""
+        link, passed = self.link_of_slot, np.cumsum(self.counts)
+        from_here = passed[self.offsets[1:] - 1][link] - passed + self.counts
+        is_thin = from_here < _THIN_SHARE * from_here[self.offsets[:-1]][link]
+        is_thin &= self.is_ramp & ~self.is_fixed_slot & np.isfinite(self._latent_ends[1])[link]
+        tops = np.minimum.reduceat(np.where(is_thin, self.lows, np.inf), self.offsets[:-1])[link]
+        return replace(self, lows=np.minimum(self.lows, tops), highs=np.minimum(self.highs, tops))
 
     def _mean(self, means: Floats, deviations: Floats, cols: Codes, n_threads: int) -> Floats:
         slopes = self._slopes(self.cuts)
