@@ -17,9 +17,6 @@ from discretemc.data.labels import UNKNOWN, as_ids
 from discretemc.data.observations import Observations, as_observations
 from discretemc.registry import resolve
 
-# These speak of the wrapped completer's own columns, which are not the table's.
-_NOT_PASSED_ON = ("cluster", "factors", "screening", "recommendations", "thresholds")
-
 
 class Indicators(WrappingCompleter):
     """Any method, on a table whose nominal columns it sees as columns of zeros and ones.
@@ -47,6 +44,8 @@ class Indicators(WrappingCompleter):
     """
 
     takes_nominal = True
+    # These speak of the wrapped completer's own columns, which are not the table's.
+    withheld = ("screening", "recommendations", "thresholds")
 
     coding_: IndicatorCoding
 
@@ -64,9 +63,6 @@ class Indicators(WrappingCompleter):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress
-
-    def passes_on(self, ability: str) -> bool:
-        return ability not in _NOT_PASSED_ON and super().passes_on(ability)
 
     def low_rank(self) -> None:
         return None

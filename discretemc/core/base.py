@@ -78,17 +78,6 @@ class BaseCompleter(SharedModel):
 
     observations_: Observations
 
-    def _usable(self, observations: Observations) -> Observations:
-        """The entries, less any categories that the method would take to be in order."""
-        is_nominal = needs_indicators(observations.scales)
-        if self.takes_nominal or not is_nominal.any():
-            return observations
-        warn(
-            f"columns that are left out: {listed(observations.col_labels[is_nominal])} (categories "
-            f"with no order; dmc.Indicators({type(self).__name__}()) learns from them)"
-        )
-        return observations.without_columns(is_nominal)
-
     def __init_subclass__(cls, **kwargs: Any) -> None:
         for name in CELL_AXIS:
             if inspect.isfunction(vars(cls).get(name)):
@@ -131,6 +120,21 @@ class BaseCompleter(SharedModel):
         observations = observations.with_feature_labels()
         with self.drafting(observations) as draft:
             draft.fit_codes(observations)
+        return self
+
+    def _usable(self, observations: Observations) -> Observations:
+        """The entries, less any categories that the method would take to be in order."""
+        is_nominal = needs_indicators(observations.scales)
+        if self.takes_nominal or not is_nominal.any():
+            return observations
+        warn(
+            f"columns that are left out: {listed(observations.col_labels[is_nominal])} (categories "
+            f"with no order; dmc.Indicators({type(self).__name__}()) learns from them)"
+        )
+        return observations.without_columns(is_nominal)
+
+    def for_draws(self, observations: Observations) -> Any:
+        """The completer to fit on these entries if only draws are wanted, which may cost less."""
         return self
 
     @contextmanager

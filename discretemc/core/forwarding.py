@@ -12,12 +12,16 @@ from discretemc._utils.runtime import RandomState
 from discretemc.core.base import BaseCompleter, OnlineCompleter, effects_of
 from discretemc.core.concurrency import snapshot
 from discretemc.core.mirroring import CELL_AXIS, once_per_tie
-from discretemc.core.protocol import ABILITIES, MEMBERS, continuous_estimates, offers
+from discretemc.core.protocol import ABILITIES, continuous_estimates, offers
 from discretemc.core.shards import Entries
 from discretemc.core.wrapping import checked_answers, portable_seed
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations, as_observations
 from discretemc.registry import CarriesRegistrations, resolve
+
+ABILITY_OF_MEMBER = {
+    member: name for name, each in ABILITIES.items() for member in (each.member, *each.companions)
+}
 
 
 class _Conditional:
@@ -73,6 +77,9 @@ class WrappingCompleter(CarriesRegistrations, OnlineCompleter):
     takes_loss: ClassVar[Any] = _Flag("losses")
     takes_nominal: ClassVar[Any] = _Flag("categories")
 
+    withheld: ClassVar[tuple[str, ...]] = ()
+    """Abilities of the wrapped completer that would be wrong for the wrapper."""
+
     completer: Any
     completer_: Any
     random_state: RandomState
@@ -103,7 +110,7 @@ class WrappingCompleter(CarriesRegistrations, OnlineCompleter):
 
     def passes_on(self, ability: str) -> bool:
         """Whether the wrapper has this ability from the completer in it."""
-        if ability == "cluster" and self.runs_trials():
+        if ability in self.withheld or (ability == "cluster" and self.runs_trials()):
             return False
         return offers(self._wrapped(), ability)
 
@@ -131,7 +138,10 @@ class WrappingCompleter(CarriesRegistrations, OnlineCompleter):
 
     def __getattr__(self, name: str) -> Any:
         """Forward each member of the protocol of which the wrapper has no version of its own."""
-        is_forwarded = name in MEMBERS and not any(name in vars(c) for c in type(self).__mro__)
+        is_forwarded = name in ABILITY_OF_MEMBER and not any(
+            name in vars(c) for c in type(self).__mro__
+        )
+        is_forwarded = is_forwarded and ABILITY_OF_MEMBER[name] not in self.withheld
         if is_forwarded and self.__sklearn_is_fitted__():
             member = getattr(self.completer_, name)
             if name in CELL_AXIS and self.observations_.is_undirected:

@@ -467,6 +467,15 @@ class Observations:
             return self
         return self._with(values=values, scales=scales).take(~np.isnan(values))
 
+    def of_rows(self, rows: Any) -> "Observations":
+        """The entries and labels of the rows with those codes, which are in rising order."""
+        kept = self.take(np.isin(self.row_codes, rows))
+        return kept._with(
+            row_axis=Labels(self.row_labels[rows], self.row_axis.axis),
+            row_codes=frozen(np.searchsorted(rows, kept.row_codes).astype(np.int32)),
+            directed=None,
+        )
+
     def without_columns(self, is_dropped: Bools) -> "Observations":
         """The entries, labels and scales of the other columns."""
         kept = self.take(~is_dropped[self.col_codes])

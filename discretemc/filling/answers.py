@@ -7,7 +7,6 @@ import numpy as np
 from discretemc._utils.arrays import Codes, Floats
 from discretemc.core.protocol import level_probabilities, offers
 from discretemc.core.wrapping import checked_answers
-from discretemc.data.labels import Labels
 from discretemc.data.observations import Observations
 from discretemc.data.scales import Scales
 
@@ -84,18 +83,8 @@ def new_row_answers(model: Any, known: Observations, rows: Codes, cols: Codes) -
     offsets, order = known.by_row()
     for start in range(0, len(asked), _ROWS_AT_ONCE):
         batch = asked[start : start + _ROWS_AT_ONCE]
-        own = _of_rows(known.take(order[offsets[batch[0]] : offsets[batch[-1] + 1]]), batch)
+        own = known.take(order[offsets[batch[0]] : offsets[batch[-1] + 1]]).of_rows(batch)
         cells = slice(firsts[start], firsts[start + len(batch)])
         own_rows = (positions[cells] - start).astype(np.int32)
         values[cells] = legal_answers(model.for_new_rows(own), own, own_rows, cols[cells])
     return values
-
-
-def _of_rows(entries: Observations, rows: Codes) -> Observations:
-    """Only those rows, which are in rising order."""
-    entries = entries.take(np.isin(entries.row_codes, rows))
-    axes = Labels(entries.row_labels[rows], "row"), entries.col_axis
-    codes = np.searchsorted(rows, entries.row_codes).astype(np.int32)
-    values = entries.values.copy()
-    own = Observations.from_codes(axes, codes, entries.col_codes, values, entries.scales)
-    return own.with_more_features(entries.row_features, None)
