@@ -1,6 +1,7 @@
 """The ways in which a table of values becomes latent columns for the Gaussians."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -31,6 +32,11 @@ class View:
     nominal: Integers
     indicators: Integers
     frequencies: Floats
+
+    @cached_property
+    def identity(self) -> bytes:
+        """Equal for views that encode alike, also once they have been saved and loaded apart."""
+        return b"".join(a.tobytes() for a in (self.links.lows, self.links.cuts, self.indicators))
 
     @property
     def indicator_spreads(self) -> Floats:

@@ -1,0 +1,159 @@
+"""A whole fit: choose the members of the ensemble, run their chains, and weigh them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import nnls
+
+from discretemc._utils.arrays import Bools, Floats, Integers, Singles
+from discretemc._utils.runtime import with_progress
+from discretemc.checkpoint import Checkpoint
+from discretemc.completers.mixture.members import Member
+from discretemc.completers.mixture.sampler import Prior, Sampler, sweep_work
+from discretemc.completers.mixture.views import View, choose_views
+
+import os
+T = dict(ind=24, floor=1e-3, st=1.0, cs=2.0, sw=12, mem=0.7, pool=100, ks=(8, 32, 128), ch=4, fin=4, parts=1, flsd=0.0, budget=1.0, rpc=12, unif=3, ridge=0.25)
+T.update(eval(f"dict({os.environ.get('T', '')})"))
+
+_HELD_OUT_ROWS = 1000
+_MOST_FOLDS = 4
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How one member is made."""
+
+    view: View
+    n_components: int
+    n_chains: int
+    n_sweeps: int
+    prior: Prior
+
+
+def choose_recipes(
+    table: Floats,
+    n_categories: Integers,
+    n_rows: int,
+    n_components: int | None,
+    n_chains: int | None,
+    n_sweeps: int | None,
+) -> list[Recipe]:
+    recipes = []
+    n = len(table)
+    for view in choose_views(table, n_categories):
+        marked = view.with_indicators(table, T["ind"]) if len(view.nominal) else view
+        d = len(marked.numeric) + len(marked.indicators)
+        recipes.append(Recipe(marked, 1, T["ch"], 20, Prior(0, T["ridge"], 1e-5)))
+        if n < 50 * d:
+            recipes.append(Recipe(marked, 1, T["ch"], 20, Prior(0, d, 1e-5)))
+        for k in T["ks"]:
+            if k > 8 and k > n / T["rpc"]:
+                continue
+            own = marked if k <= 8 else view
+            d = len(own.numeric) + len(own.indicators)
+            prior = Prior(T["st"] * d + 1, T["ridge"], T["floor"], 1.0, T["cs"])
+            recipes.append(Recipe(own, int(np.clip(n // T["rpc"], 2, k)), T["ch"], T["sw"], prior))
+    return recipes
+
+
+def _folds(n_rows: int, n_chains: int, rng: np.random.Generator) -> list[Integers]:
+    """The rows that chains leave out at first: chain c those of fold c, counted in a circle."""
+    size = min(n_rows // _MOST_FOLDS, _HELD_OUT_ROWS)
+    n_folds = min(_HELD_OUT_ROWS // max(size, 1), _MOST_FOLDS, n_chains)
+    return list(rng.permutation(n_rows)[: n_folds * size].reshape(n_folds, size))
+
+
+def _held_out_errors(
+    member: Member, table: Floats, folds: list[Integers], n_threads: int
+) -> list[Singles]:
+    """For each column, the errors of its observed cells in the folds, given the rest of their rows.
+
+    A number's error is in units of its column's range, and a category has one for each
+    probability.
+    """
+    view = member.view
+    errors: list[list[Floats]] = [[np.empty(0)] for _ in range(table.shape[1])]
+    for fold, rows in enumerate(folds):
+        own, part = member.with_chains(slice(fold, None, len(folds))), table[rows]
+        encoded = view.encode(part)
+        cells, links = np.nonzero(~np.isnan(part[:, view.numeric]))
+        cols = view.numeric[links]
+        if len(cells):
+            means = own.normals(encoded, cells, cols, 1, n_threads).expect(n_threads)
+            assert view.links.ends is not None
+            low, high = view.links.ends[links].T
+            misses = means.clip(low, high) / 2 - part[cells, cols].clip(low, high) / 2
+            misses /= np.maximum(high / 2 - low / 2, 1e-300)
+            for col in view.numeric:
+                errors[col].append(misses[cols == col])
+        for col in view.nominal:
+            seen = np.flatnonzero(~np.isnan(part[:, col]))
+            inputs = encoded[0][seen], encoded[1][seen]
+            chances = own.category_probabilities(inputs, col, n_threads)
+            chances[np.arange(len(seen)), part[seen, col].astype(int)] -= 1
+            errors[col].append(chances.ravel())
+    return [np.concatenate(own).astype(np.float32) for own in errors]
+
+
+def stacking_weights(errors: list[list[Singles]], n_cells: Integers) -> Floats:
+    """[member, column]: the weights with the least squared error, from each member's errors in
+    each column. A column with few cells leans on the others, and a small table on equal weights."""
+    n_members = len(errors)
+    grams = np.zeros((len(n_cells), n_members, n_members))
+    for col, own in enumerate(zip(*errors, strict=True)):
+        misses = np.array(own, float)
+        gram = misses @ misses.T
+        if gram.trace() > 1e-12:
+            grams[col] = gram * (n_cells[col] * n_members / gram.trace())
+    grams += T["pool"] * grams.sum(axis=0) / max(n_cells.sum(), 1) + T["unif"] * np.eye(n_members)
+    weights = np.empty((n_members, len(n_cells)))
+    for col, gram in enumerate(grams):
+        root = np.linalg.cholesky(gram)
+        weights[:, col] = nnls(root.T, np.linalg.solve(root, np.ones(n_members)))[0]
+    return weights / weights.sum(axis=0)
+
+
+def _start(first: Member | None, view: View, table: Floats, seed: list[int]) -> Singles | None:
+    return None
+
+
+def fit_members(
+    table: Floats,
+    n_categories: Integers,
+    recipes: list[Recipe],
+    checkpoint: Checkpoint,
+    n_threads: int,
+    progress: bool,
+) -> tuple[list[Member], Floats]:
+    """The members and their weights."""
+    rng = np.random.default_rng([checkpoint.seed, 1])
+    folds = _folds(len(table), min(recipe.n_chains for recipe in recipes), rng)
+    members, errors, start = checkpoint.state or ([], [], None)
+    for recipe in with_progress(recipes[len(members) :], "mixture", progress):
+        view = recipe.view
+        latent, categories = view.encode(table)
+        seeds = np.random.default_rng([checkpoint.seed, 2, len(members)]).integers(2**63, size=recipe.n_chains)
+        # Chains of many components start from the fill of the one component before them.
+        first = start[:, : latent.shape[1]] if recipe.n_components > 1 else np.nan_to_num(latent)
+        prior = recipe.prior
+        if T["flsd"] and recipe.n_components > 8:
+            from dataclasses import replace
+            prior = replace(prior, floor=prior.floor * np.exp(T["flsd"] * rng.standard_normal((recipe.n_chains, latent.shape[1]))))
+        sampler = Sampler(latent, categories, n_categories[view.nominal], recipe.n_components, seeds, prior, first, n_threads)
+        is_used: Bools = np.ones(sampler.labels.shape, bool)
+        for chain in range(recipe.n_chains):
+            is_used[chain, folds[chain % len(folds)]] = False
+        n_last = T["fin"]
+        sampler.run(recipe.n_sweeps - n_last - 2, is_used=is_used)
+        sampler.run(2, is_used=is_used, memory=0.5)
+        errors = [*errors, _held_out_errors(Member(view, sampler.mixtures), table, folds, n_threads)]
+        sampler.run(1, memory=0.3)
+        sampler.run(n_last - 1, memory=T["mem"])
+        members = [*members, Member(view, sampler.mixtures).with_chains(slice(None))]
+        if recipe.n_components == 1:
+            start = sampler.filled.mean(axis=0)
+        state = members, errors, start
+        checkpoint.save(lambda: state)  # noqa: B023  it is called at once
+    n_cells = (~np.isnan(table[np.concatenate(folds)])).sum(axis=0)
+    return members, stacking_weights(errors, n_cells)

@@ -1,0 +1,207 @@
+"""What a fit keeps, and the predictive distribution that follows from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from discretemc._kernels import mixture
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Reals, Singles
+from discretemc._utils.records import record
+from discretemc.completers.latent.links import Links
+from discretemc.completers.mixture.members import Encoded, Member, Normals
+from discretemc.completers.mixture.views import View
+from discretemc.data.connectivity import ColumnBlocks
+
+_CELLS_AT_ONCE = 2**15
+_ROWS_AT_ONCE = 2**11
+_N_PARTS = 3
+_QUANTILE_ROUNDS = 4
+
+
+def recoded(table: Floats, categories: dict[int, Integers]) -> Floats:
+    """With each category as its position among those kept, and any other as a gap."""
+    table = table.copy()
+    for col, kept in categories.items():
+        position = np.searchsorted(kept, table[:, col]).clip(max=len(kept) - 1)
+        table[:, col] = np.where(kept[position] == table[:, col], position, np.nan)
+    return table
+
+
+def choose(weights: Reals, rng: np.random.Generator) -> Integers:
+    """For each line, a position drawn in proportion to its weights."""
+    running = weights.cumsum(axis=1)
+    return (running < rng.random((len(running), 1)) * running[:, -1:]).sum(axis=1)
+
+
+@record("mixture.posterior")
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """An ensemble of mixtures. Its methods take a table of values with NaN gaps, and answer for
+    each cell from the rest of its row.
+
+    ``weights`` is [member, column]. ``categories`` has, for each nominal column, the categories
+    that the mixtures tell apart. ``fallback`` is the link for a column of which nothing was seen,
+    and ``blocks`` the columns that were never seen together.
+    """
+
+    members: list[Member]
+    weights: Floats
+    categories: dict[int, Integers]
+    fallback: Links
+    blocks: ColumnBlocks | None
+
+    @cached_property
+    def views(self) -> list[View]:
+        """The distinct views of the members. The first has the links that suit the columns best."""
+        return list({member.view.identity: member.view for member in self.members}.values())
+
+    @cached_property
+    def links(self) -> Links:
+        """Those of the first view, by column of the table."""
+        view = self.views[0]
+        of_column = np.zeros(self.weights.shape[1] + 1, np.int32)
+        of_column[view.numeric] = np.arange(len(view.numeric))
+        return replace(view.links, of_column=of_column)
+
+    def _is_modelled(self, cols: Integers) -> Bools:
+        return np.isin(cols, self.views[0].numeric)
+
+    def _without_apart(self, table: Floats, block: int) -> Floats:
+        """The table less the columns that were never seen with those of the block."""
+        table = recoded(table, self.categories)
+        if self.blocks is not None:
+            table[:, np.flatnonzero(self.blocks.is_apart[block, self.blocks.of_column[:-1]])] = np.nan
+        return table
+
+    def _block_of(self, cols: Integers) -> Integers:
+        return np.zeros(len(cols), int) if self.blocks is None else self.blocks.of_column[cols]
+
+    def _encoded(self, table: Floats, col: Integers) -> Iterator[tuple[Member, Encoded, Floats]]:
+        """Each member that has a say in these columns of one block, its input and its weights."""
+        table, encoded = self._without_apart(table, self._block_of(col[:1])[0]), {}
+        for member, weights in zip(self.members, self.weights[:, col], strict=True):
+            if weights.any():
+                key = member.view.identity
+                if key not in encoded:
+                    encoded[key] = member.view.encode(table)
+                yield member, encoded[key], weights
+
+    def distributions(
+        self, table: Floats, rows: Integers, cols: Integers, n_parts: int, n_threads: int
+    ) -> Iterator[tuple[Integers, list[Normals]]]:
+        """Batches of cells of numbers, and the normals whose sum is their distribution."""
+        is_modelled = self._is_modelled(cols)
+        if not is_modelled.all():
+            cells = np.flatnonzero(~is_modelled)
+            ones, link = np.ones((len(cells), 1), np.float32), np.zeros(len(cells), np.int32)
+            yield cells, [Normals(self.fallback, link, ones, 0 * ones, ones)]
+        block_of_cell = np.where(is_modelled, self._block_of(cols), -1)
+        for block in np.flatnonzero(np.bincount(block_of_cell + 1)[1:]):
+            members = np.flatnonzero(block_of_cell == block)
+            members = members[np.argsort(rows[members], kind="stable")]
+            for cells in np.array_split(members, len(members) // _CELLS_AT_ONCE + 1):
+                distinct, positions = np.unique(rows[cells], return_inverse=True)
+                parts = []
+                for member, encoded, weights in self._encoded(table[distinct], cols[cells]):
+                    normals = member.normals(encoded, positions, cols[cells], n_parts, n_threads)
+                    scaled = normals.weights * weights[:, None].astype(np.float32)
+                    parts.append(normals._replace(weights=scaled))
+                yield cells, parts
+
+    def expect(self, table: Floats, rows: Integers, cols: Integers, n_threads: int) -> Floats:
+        """The mean of each cell of numbers."""
+        means = np.empty(len(rows))
+        for cells, parts in self.distributions(table, rows, cols, 1, n_threads):
+            totals = sum(part.weights.sum(axis=1, dtype=float) for part in parts)
+            means[cells] = sum(part.expect(n_threads) for part in parts) / totals
+        return means
+
+    def cumulative(
+        self, table: Floats, rows: Integers, cols: Integers, edges: Floats, n_threads: int
+    ) -> Floats:
+        """[cell, edge]: the probability that each cell of numbers is below each of the edges."""
+        below = np.empty((len(rows), len(edges)))
+        for cells, parts in self.distributions(table, rows, cols, _N_PARTS, n_threads):
+            _, firsts, line = np.unique(cols[cells], return_index=True, return_inverse=True)
+            values = np.tile(edges, (len(firsts), 1))
+            latent = [_latent_of(values, part.links, part.cols[firsts])[line] for part in parts]
+            below[cells] = _mass_below(parts, latent, n_threads)
+        return below
+
+    def quantiles(
+        self, table: Floats, rows: Integers, cols: Integers, shares: Floats, n_threads: int
+    ) -> Floats:
+        """[share, cell]: the values below which those shares of each cell's distribution lie."""
+        values = np.empty((len(shares), len(rows)))
+        for cells, parts in self.distributions(table, rows, cols, _N_PARTS, n_threads):
+            widened = list(map(_widened, parts))
+            values[:, cells] = [_quantile(widened, share, n_threads) for share in shares]
+        return values
+
+    def sample(
+        self, table: Floats, rows: Integers, cols: Integers, rng: np.random.Generator, n_threads: int
+    ) -> Floats:
+        """A draw of each cell of numbers, on its own."""
+        values = np.empty(len(rows))
+        for cells, parts in self.distributions(table, rows, cols, _N_PARTS, n_threads):
+            chosen = choose(np.column_stack([part.weights.sum(axis=1) for part in parts]), rng)
+            for k, part in enumerate(map(_widened, parts)):
+                own = np.flatnonzero(chosen == k)
+                normal = own, choose(part.weights[own], rng)
+                latent = rng.normal(part.means[normal], part.deviations[normal])
+                values[cells[own]] = part.links.decode(latent, part.cols[own])
+        return values
+
+    def category_probabilities(
+        self, table: Floats, rows: Integers, col: int, n_threads: int
+    ) -> Iterator[tuple[slice, Floats]]:
+        """Batches of the rows, and their probabilities of each of ``categories[col]``."""
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            batch = slice(start, start + _ROWS_AT_ONCE)
+            chances = np.zeros((len(rows[batch]), len(self.categories[col])))
+            for member, encoded, weight in self._encoded(table[rows[batch]], np.array([col])):
+                chances += weight * member.category_probabilities(encoded, col, n_threads)
+            yield batch, chances / chances.sum(axis=1, keepdims=True)
+
+
+def _widened(part: Normals) -> Normals:
+    cols = part.cols.repeat(part.means.shape[1])
+    deviations = part.links.widened(part.means.ravel(), part.deviations.ravel(), cols)
+    return part._replace(deviations=deviations.astype(np.float32).reshape(part.means.shape))
+
+
+def _latent_of(values: Floats, links: Links, cols: Codes) -> Singles:
+    latent = links.highest_latent(values.ravel(), cols.repeat(values.shape[1]))
+    is_step = ~links.is_ramp[links.offsets[cols]]  # a constant
+    latent = latent.reshape(values.shape)
+    latent[is_step] = np.where(latent[is_step] > 0, np.inf, -np.inf)
+    return latent.clip(-1e9, 1e9).astype(np.float32)
+
+
+def _mass_below(parts: list[Normals], edges: list[Singles], n_threads: int) -> Floats:
+    n_cells, n_edges = edges[0].shape
+    below = np.zeros((n_cells, n_edges + -n_edges % 8), np.float32)
+    for part, own in zip(parts, edges, strict=True):
+        padded = np.pad(own, ((0, 0), (0, -n_edges % 8)))
+        mixture.add_cumulative(below, padded, *part[2:], n_threads)
+    return np.maximum.accumulate(below[:, :n_edges].clip(0, 1), axis=1, dtype=float)
+
+
+def _quantile(parts: list[Normals], share: float, n_threads: int) -> Floats:
+    """It lies among the quantiles of the parts, a range that each round cuts to a seventh."""
+    low, high = np.full((2, len(parts[0].cols)), [[np.inf], [-np.inf]])
+    for part in parts:
+        own = np.where(part.weights > 1e-6, part.means + ndtri(share) * part.deviations, np.nan)
+        low = np.fmin(low, part.links.decode(np.fmin.reduce(own, axis=1, dtype=float), part.cols))
+        high = np.fmax(high, part.links.decode(np.fmax.reduce(own, axis=1, dtype=float), part.cols))
+    cells, views = np.arange(len(low)), {id(part.links): part for part in parts}
+    for _ in range(_QUANTILE_ROUNDS):
+        grid = low[:, None] + (high - low)[:, None] * np.linspace(0, 1, 8)
+        latent = {key: _latent_of(grid, part.links, part.cols) for key, part in views.items()}
+        below = _mass_below(parts, [latent[id(part.links)] for part in parts], n_threads)
+        step = (below[:, 1:-1] < share).sum(axis=1)
+        low, high = grid[cells, step], grid[cells, step + 1]
+    return low / 2 + high / 2
