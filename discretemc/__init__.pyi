@@ -10,6 +10,7 @@ from .completers.doublemean import DoubleMean as DoubleMean
 from .completers.grouse import GROUSE as GROUSE
 from .completers.ialm import IALM as IALM
 from .completers.indicators import Indicators as Indicators
+from .completers.mixture import BayesianMixture as BayesianMixture
 from .completers.odmc import ODMC as ODMC
 from .completers.optspace import OptSpace as OptSpace
 from .completers.ordinal import BayesianOrdinal as BayesianOrdinal

@@ -103,6 +103,34 @@ def _row_space_fits_columns(imputer: Any) -> bool:
     return len(imputer.row_space_.mean) == len(coding.col_axis if coding else imputer.col_labels_)
 
 
+def _blocks_fit_sizes(mixtures: Any) -> bool:
+    d, offsets = mixtures.n_latent, mixtures.category_offsets
+    shape = -(-mixtures.n_components // 8), 1 + d + d * d + offsets[-1], 8
+    has_shares = offsets[0] == 0 and (np.diff(offsets) > 0).all()
+    return bool(mixtures.blocks.size and mixtures.blocks.shape[1:] == shape and has_shares)
+
+
+def _mixtures_fit_view(member: Any) -> bool:
+    width = len(member.view.numeric) + len(member.view.indicators)
+    return bool(member.mixtures.n_latent == max(width, 1))
+
+
+def _members_fit_columns(posterior: Any) -> bool:
+    first, nominal = posterior.members[0].view, list(posterior.categories)
+    sizes = [len(kept) for kept in posterior.categories.values()]
+    return max([*first.numeric, *nominal]) < posterior.weights.shape[1] and all(
+        np.array_equal(member.view.numeric, first.numeric)
+        and np.array_equal(member.view.nominal, nominal)
+        and np.array_equal(np.diff(member.mixtures.category_offsets), sizes)
+        for member in posterior.members
+    )
+
+
+def _weighs_columns_and_features(model: Any) -> bool:
+    n_features = 0 if model.feature_axes_ is None else model.feature_axes_.shape[1]
+    return bool(model.posterior_.weights.shape[1] == model.observations_.shape[1] + n_features)
+
+
 # By the name given to ``@record``.
 RECORD_SHAPES: dict[str, Shapes] = {
     "labels": {"index": "[labels]"},
@@ -212,6 +240,29 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "restricted?.line_of": "[rows + 1, blocks]",
         "restricted?.margin.draws": "[copies + 1, draws, width]",
     },
+    "mixture.mixtures": {
+        "n_components": "components",
+        "n_latent": "latent",
+        "category_offsets": "int64[nominal + 1] >= 0",
+        "blocks": ("float32[chains, blocks, items, 8]", _blocks_fit_sizes),
+    },
+    "mixture.view": {
+        "numeric": "int[numeric] >= 0",
+        "nominal": "int[nominal] >= 0",
+        "links.of_column": "[numeric + 1]",
+        "indicators": "int[indicators, 2] >= 0",
+        "frequencies": "float64[indicators]",
+    },
+    "mixture.member": {
+        "view.nominal": "[nominal]",
+        "mixtures.category_offsets": "[nominal + 1]",
+        "mixtures": _mixtures_fit_view,
+    },
+    "mixture.posterior": {
+        "weights": "float64[members, columns]",
+        "members": ("[members]", _members_fit_columns),
+        "fallback.of_column": "[2]",
+    },
     "odmc.side": {
         "vectors": "float32[lines + 1, rank]",
         "biases": "float32[lines + 1]",
@@ -245,6 +296,12 @@ MODEL_SHAPES: dict[str, Shapes] = {
         "observations_": "[rows, cols]",
         "posterior_.rows.noise": "[rows + 1]",
         "posterior_.cols.noise": "[cols + 1]",
+    },
+    "BayesianMixture": {
+        "observations_": "[rows, cols]",
+        "feature_axes_?": "float32[attributes, features]",
+        "posterior_": _weighs_columns_and_features,
+        "posterior_.blocks?.of_column": "[cols + 1]",
     },
     "ODMC": {
         "observations_": "[rows, cols]",

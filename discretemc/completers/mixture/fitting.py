@@ -1,7 +1,5 @@
 """A whole fit: choose the members of the ensemble, run their chains, and weigh them."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.optimize import nnls
 
@@ -9,52 +7,11 @@ from discretemc._utils.arrays import Bools, Floats, Integers, Singles
 from discretemc._utils.runtime import with_progress
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.mixture.members import Member
-from discretemc.completers.mixture.sampler import Prior, Sampler, sweep_work
-from discretemc.completers.mixture.views import View, choose_views
-
-import os
-T = dict(ind=24, floor=1e-3, st=1.0, cs=2.0, sw=12, mem=0.7, pool=100, ks=(8, 32, 128), ch=4, fin=4, parts=1, flsd=0.0, budget=1.0, rpc=12, unif=3, ridge=0.25)
-T.update(eval(f"dict({os.environ.get('T', '')})"))
+from discretemc.completers.mixture.recipes import Recipe, T
+from discretemc.completers.mixture.sampler import Sampler
 
 _HELD_OUT_ROWS = 1000
 _MOST_FOLDS = 4
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How one member is made."""
-
-    view: View
-    n_components: int
-    n_chains: int
-    n_sweeps: int
-    prior: Prior
-
-
-def choose_recipes(
-    table: Floats,
-    n_categories: Integers,
-    n_rows: int,
-    n_components: int | None,
-    n_chains: int | None,
-    n_sweeps: int | None,
-) -> list[Recipe]:
-    recipes = []
-    n = len(table)
-    for view in choose_views(table, n_categories):
-        marked = view.with_indicators(table, T["ind"]) if len(view.nominal) else view
-        d = len(marked.numeric) + len(marked.indicators)
-        recipes.append(Recipe(marked, 1, T["ch"], 20, Prior(0, T["ridge"], 1e-5)))
-        if n < 50 * d:
-            recipes.append(Recipe(marked, 1, T["ch"], 20, Prior(0, d, 1e-5)))
-        for k in T["ks"]:
-            if k > 8 and k > n / T["rpc"]:
-                continue
-            own = marked if k <= 8 else view
-            d = len(own.numeric) + len(own.indicators)
-            prior = Prior(T["st"] * d + 1, T["ridge"], T["floor"], 1.0, T["cs"])
-            recipes.append(Recipe(own, int(np.clip(n // T["rpc"], 2, k)), T["ch"], T["sw"], prior))
-    return recipes
 
 
 def _folds(n_rows: int, n_chains: int, rng: np.random.Generator) -> list[Integers]:
@@ -114,10 +71,6 @@ def stacking_weights(errors: list[list[Singles]], n_cells: Integers) -> Floats:
     return weights / weights.sum(axis=0)
 
 
-def _start(first: Member | None, view: View, table: Floats, seed: list[int]) -> Singles | None:
-    return None
-
-
 def fit_members(
     table: Floats,
     n_categories: Integers,
@@ -133,21 +86,31 @@ def fit_members(
     for recipe in with_progress(recipes[len(members) :], "mixture", progress):
         view = recipe.view
         latent, categories = view.encode(table)
-        seeds = np.random.default_rng([checkpoint.seed, 2, len(members)]).integers(2**63, size=recipe.n_chains)
+        seeds = np.random.default_rng([checkpoint.seed, 2, len(members)]).integers(
+            2**63, size=recipe.n_chains
+        )
         # Chains of many components start from the fill of the one component before them.
         first = start[:, : latent.shape[1]] if recipe.n_components > 1 else np.nan_to_num(latent)
-        prior = recipe.prior
-        if T["flsd"] and recipe.n_components > 8:
-            from dataclasses import replace
-            prior = replace(prior, floor=prior.floor * np.exp(T["flsd"] * rng.standard_normal((recipe.n_chains, latent.shape[1]))))
-        sampler = Sampler(latent, categories, n_categories[view.nominal], recipe.n_components, seeds, prior, first, n_threads)
+        sampler = Sampler(
+            latent,
+            categories,
+            n_categories[view.nominal],
+            recipe.n_components,
+            seeds,
+            recipe.prior,
+            first,
+            n_threads,
+        )
         is_used: Bools = np.ones(sampler.labels.shape, bool)
         for chain in range(recipe.n_chains):
             is_used[chain, folds[chain % len(folds)]] = False
         n_last = T["fin"]
-        sampler.run(recipe.n_sweeps - n_last - 2, is_used=is_used)
+        sampler.run(max(recipe.n_sweeps - n_last - 2, 0), is_used=is_used)
         sampler.run(2, is_used=is_used, memory=0.5)
-        errors = [*errors, _held_out_errors(Member(view, sampler.mixtures), table, folds, n_threads)]
+        errors = [
+            *errors,
+            _held_out_errors(Member(view, sampler.mixtures), table, folds, n_threads),
+        ]
         sampler.run(1, memory=0.3)
         sampler.run(n_last - 1, memory=T["mem"])
         members = [*members, Member(view, sampler.mixtures).with_chains(slice(None))]

@@ -14,8 +14,9 @@ from discretemc.checkpoint import Checkpoint
 from discretemc.completers.latent.links import Links
 from discretemc.completers.latent.predictive import PredictiveCompleter
 from discretemc.completers.latent.shapes import Shape
-from discretemc.completers.mixture.fitting import choose_recipes, fit_members
+from discretemc.completers.mixture.fitting import fit_members
 from discretemc.completers.mixture.posterior import Posterior, choose, recoded
+from discretemc.completers.mixture.recipes import choose_recipes
 from discretemc.completers.mixture.views import links_for
 from discretemc.data.connectivity import unconnected_blocks
 from discretemc.data.labels import UNKNOWN
@@ -221,7 +222,9 @@ class BayesianMixture(PredictiveCompleter):
             edges, n_threads = levels[:-1] / 2 + levels[1:] / 2, thread_count(self.n_jobs)
             n_batches = min(len(members) * len(levels) // _ENTRIES_AT_ONCE + 1, len(members))
             for cells in np.array_split(members, n_batches):
-                below = self.posterior_.cumulative(table, lines[cells], cols[cells], edges, n_threads)
+                below = self.posterior_.cumulative(
+                    table, lines[cells], cols[cells], edges, n_threads
+                )
                 yield cells, levels, _hedged(np.diff(below, axis=1, prepend=0, append=1))
 
     def for_new_rows(self, known: Observations) -> Self:
@@ -297,7 +300,9 @@ def _fitted_rows(observations: Observations, seed: int) -> Integers:
     chosen = [rng.choice(rows, _MOST_FITTED_ROWS, replace=False)]
     enough = _MOST_FITTED_ROWS // 100
     for col in np.flatnonzero(observations.col_counts < len(rows) / 100):
-        chosen.append(rng.permutation(observations.row_codes[observations.col_codes == col])[:enough])
+        chosen.append(
+            rng.permutation(observations.row_codes[observations.col_codes == col])[:enough]
+        )
     return np.unique(np.concatenate(chosen))
 
 

@@ -73,7 +73,9 @@ class Posterior:
         """The table less the columns that were never seen with those of the block."""
         table = recoded(table, self.categories)
         if self.blocks is not None:
-            table[:, np.flatnonzero(self.blocks.is_apart[block, self.blocks.of_column[:-1]])] = np.nan
+            table[:, np.flatnonzero(self.blocks.is_apart[block, self.blocks.of_column[:-1]])] = (
+                np.nan
+            )
         return table
 
     def _block_of(self, cols: Integers) -> Integers:
@@ -142,7 +144,12 @@ class Posterior:
         return values
 
     def sample(
-        self, table: Floats, rows: Integers, cols: Integers, rng: np.random.Generator, n_threads: int
+        self,
+        table: Floats,
+        rows: Integers,
+        cols: Integers,
+        rng: np.random.Generator,
+        n_threads: int,
     ) -> Floats:
         """A draw of each cell of numbers, on its own."""
         values = np.empty(len(rows))
