@@ -12,16 +12,12 @@ from discretemc._utils.runtime import RandomState
 from discretemc.core.base import BaseCompleter, OnlineCompleter, effects_of
 from discretemc.core.concurrency import snapshot
 from discretemc.core.mirroring import CELL_AXIS, once_per_tie
-from discretemc.core.protocol import ABILITIES, continuous_estimates, offers
+from discretemc.core.protocol import ABILITIES, ABILITY_OF_MEMBER, continuous_estimates, offers
 from discretemc.core.shards import Entries
 from discretemc.core.wrapping import checked_answers, portable_seed
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations, as_observations
 from discretemc.registry import CarriesRegistrations, resolve
-
-ABILITY_OF_MEMBER = {
-    member: name for name, each in ABILITIES.items() for member in (each.member, *each.companions)
-}
 
 
 class _Conditional:

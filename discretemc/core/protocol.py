@@ -95,7 +95,9 @@ ABILITIES = {
     "thresholds": Ability("thresholds_", ("thresholds_of",)),
     "tuning": Ability("best_params_"),
 }
-MEMBERS = frozenset(name for a in ABILITIES.values() for name in (a.member, *a.companions))
+ABILITY_OF_MEMBER = {
+    member: name for name, each in ABILITIES.items() for member in (each.member, *each.companions)
+}
 FLAGS = frozenset({"discrete", "uses_features", "takes_loss", "takes_nominal", "handles_unknown"})
 
 # The public methods that only read a fitted model.
