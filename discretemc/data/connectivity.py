@@ -2,23 +2,28 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.special import ndtr
 
+from discretemc._kernels import indexing
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers
 from discretemc._utils.records import record
 from discretemc._utils.runtime import single_threaded_blas
 from discretemc.data.labels import plain
 from discretemc.data.observations import Observations
+from discretemc.data.units import group_moments
 
 _FEWEST_ROWS = 10  # a smaller group is an island, such as sparse ratings always have
 _LEAST_SHARE = 0.05  # of the entries, for a group; of the rows, for a well-filled column
 _TABLE_SHARE = 0.9  # of a table's entries lie in well-filled columns
 _MOST_TABLE_COLUMNS = 2000
-_ENOUGH_ROWS = 20  # to estimate a correlation from
+_FEWEST_IN_COMMON, _ENOUGH_IN_COMMON = 20, 100  # rows, to estimate a strong correlation, or any
+_SIGNIFICANCE = 0.05
 _RARER_THAN_CHANCE = 10
 _CELLS_AT_ONCE = 2**22
 _MOST_NAMED = 4
@@ -65,8 +70,9 @@ def unconnected_blocks(observations: Observations) -> ColumnBlocks | None:
     """The blocks of columns that the entries leave apart; None if there are none.
 
     In a table, two columns are apart if few rows have both, and far fewer than chance would give,
-    even when a third column is seen with each. In a sparse matrix that is true of most pairs, so
-    there it takes two large groups that no chain of entries joins.
+    even when a third column is seen with each, unless those rows show a clear relation. In a sparse
+    matrix that is true of most pairs, so there it takes two large groups that no chain of entries
+    joins.
     """
     if not len(observations):
         return None
@@ -92,32 +98,59 @@ def _pattern(observations: Observations) -> sparse.csr_array:
     return sparse.csr_array((ones, cells), observations.shape)
 
 
+def _standard_scores(observations: Observations) -> sparse.csr_array:
+    values, cols, n_cols = observations.values, observations.col_codes, observations.shape[1]
+    moments = partial(indexing.moments, values, cols)
+    mean, deviation, _ = group_moments(np.arange(n_cols), n_cols, observations.col_counts, moments)
+    scores = (values - mean[cols]) / np.where(deviation > 0, deviation, np.inf)[cols]
+    return sparse.csr_array((scores, (observations.row_codes, cols)), observations.shape)
+
+
 @single_threaded_blas()  # or its idle threads would spin through the start of the fit
-def _rows_in_common(observations: Observations, columns: Integers) -> Floats:
-    pattern = _pattern(observations)[:, columns]
-    common, step = np.zeros((len(columns), len(columns))), _CELLS_AT_ONCE // len(columns)
-    for start in range(0, pattern.shape[0], step):
-        dense = pattern[start : start + step].toarray()
-        common += dense.T @ dense
-    return common
+def _gram(matrix: sparse.csr_array) -> Floats:
+    n_rows, n_cols = matrix.shape
+    gram, step = np.zeros((n_cols, n_cols)), _CELLS_AT_ONCE // n_cols
+    for start in range(0, n_rows, step):
+        dense = matrix[start : start + step].toarray()
+        gram += dense.T @ dense
+    return gram
+
+
+def _blocks(is_apart: Bools) -> Integers:
+    """Columns that are apart from the same others form a block."""
+    return pd.factorize(np.array([row.tobytes() for row in is_apart], object))[0]
+
+
+def _show_a_relation(products: Floats, common: Floats, block: Integers) -> Bools:
+    """For each pair of columns, whether some correlation between their blocks is significant."""
+    n_blocks = block.max() + 1
+    strongest = np.zeros((n_blocks, n_blocks))
+    z = np.abs(products) / np.sqrt(np.maximum(common, 1))
+    np.maximum.at(strongest, np.ix_(block, block), z * (common >= _FEWEST_IN_COMMON))
+    n_pairs = np.outer(np.bincount(block), np.bincount(block))
+    return (2 * ndtr(-strongest) * n_pairs < _SIGNIFICANCE)[np.ix_(block, block)]
 
 
 def _blocks_of_table(
     observations: Observations, filled: Integers, n_rows: int
 ) -> ColumnBlocks | None:
     counts = observations.col_counts[filled]
-    if 2 * counts.min() - n_rows >= _ENOUGH_ROWS:  # then any two columns must overlap by that many
+    if 2 * counts.min() - n_rows >= _ENOUGH_IN_COMMON:  # any two columns overlap by that many
         return None
-    common, by_chance = _rows_in_common(observations, filled), np.outer(counts, counts / n_rows)
-    is_apart = (common < _ENOUGH_ROWS) & (_RARER_THAN_CHANCE * common < by_chance)
+    common, by_chance = _gram(_pattern(observations)[:, filled]), np.outer(counts, counts / n_rows)
+    is_apart = (common < _ENOUGH_IN_COMMON) & (_RARER_THAN_CHANCE * common < by_chance)
     # Thin columns can miss each other by luck, which counts only if nothing else joins them.
     group = connected_components(common > 0, directed=False)[1]
-    is_apart &= (by_chance >= _ENOUGH_ROWS) | (group[:, None] != group)
+    is_apart &= (by_chance >= _FEWEST_IN_COMMON) | (group[:, None] != group)
+    # A few rows in common would hand their chance correlation on to all the other rows.
+    is_testable = is_apart & (common >= _FEWEST_IN_COMMON)
+    if is_testable.any():
+        products = _gram(_standard_scores(observations)[:, filled])
+        is_apart &= ~(is_testable & _show_a_relation(products, common, _blocks(is_apart)))
     if not is_apart.any():
         return None
-    # Columns that are apart from the same others form a block. The padding is block 0.
-    is_apart = np.pad(is_apart, (1, 0))
-    block = pd.factorize(np.array([row.tobytes() for row in is_apart], object))[0]
+    is_apart = np.pad(is_apart, (1, 0))  # the padding is block 0
+    block = _blocks(is_apart)
     firsts = np.unique(block, return_index=True)[1]
     of_column = np.zeros(observations.shape[1] + 1, np.int32)
     of_column[filled] = block[1:]
