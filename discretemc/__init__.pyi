@@ -5,6 +5,7 @@ from . import distributed as distributed
 from . import evaluation as evaluation
 from . import plotting as plotting
 from . import testing as testing
+from .completers.auto import Auto as Auto
 from .completers.closure import completable as completable
 from .completers.doublemean import DoubleMean as DoubleMean
 from .completers.grouse import GROUSE as GROUSE

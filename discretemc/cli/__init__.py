@@ -2,10 +2,12 @@
 
 import argparse
 import errno
+import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NoReturn
 
 from discretemc import __version__
@@ -43,11 +45,25 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(words or ["--help"])
 
 
+@contextmanager
+def _saying_choices() -> Iterator[None]:
+    """Print what the library logs, such as the method that ``auto`` chose."""
+    log, handler = logging.getLogger("discretemc"), logging.StreamHandler()
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and return its exit status."""
     try:
         options = _parse(sys.argv[1:] if argv is None else argv)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _saying_choices():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {in_options(message)}")
             COMMANDS[options.command].run(options)
         sys.stdout.flush()

@@ -14,10 +14,11 @@ from discretemc.core.base import BaseCompleter
 from discretemc.core.protocol import Completer, offers
 from discretemc.core.wrapping import fresh_copy, parameters_of
 from discretemc.data.connectivity import warn_if_unconnected
-from discretemc.data.observations import Observations
+from discretemc.data.observations import Observations, as_observations
 from discretemc.data.values import TableLevels
 from discretemc.filling.answers import LOSSES, answers_by_loss, legal_answers
 from discretemc.filling.multiple import MultipleImputation, draw_tables, shifts_of
+from discretemc.filling.partitions import complete_partitions, is_partitioned
 from discretemc.filling.plan import Plan
 from discretemc.tables.frames import BYTES_PER_GAP
 from discretemc.tables.options import by_column
@@ -110,7 +111,7 @@ def _best_guesses(
 
 def complete(
     table: Any,
-    method: str | Completer = "ordinal",
+    method: str | Completer = "auto",
     *,
     levels: TableLevels = None,
     missing: Any = None,
@@ -136,7 +137,7 @@ def complete(
     ----------
     table : pandas, Polars or Arrow table, array, masked array, nested list or sparse matrix
         NaN, ``None``, ``pd.NA``, masked cells, absent sparse entries and marks such as
-        ``"#N/A"`` are gaps.
+        ``"#N/A"`` are gaps. A Dask DataFrame is filled lazily, from a sample of its rows.
     method : str or Completer
         A registered name, or a completer, of which a copy is fitted.
     levels : list, "continuous" or dict, optional
@@ -184,6 +185,15 @@ def complete(
     """
     model, fit_params = _new_model(method, params, random_state=random_state, n_jobs=n_jobs)
     options = {"levels": levels, "missing": missing, "ignore": ignore, "bounds": bounds}
+    if is_partitioned(table):
+        options |= {
+            "groups": groups,
+            "time": time,
+            "derived": derived,
+            "random_state": random_state,
+        }
+        options |= {"where": where, "loss": loss, "schema": schema, "n_jobs": n_jobs}
+        return complete_partitions(table, model, **options, **fit_params)
     plan = _plan(table, schema, where, derived, fit_params, **options, groups=groups, time=time)
     losses = _losses(loss, plan.read, model)
     if not len(plan.rows):
@@ -194,7 +204,7 @@ def complete(
 def complete_multiple(
     table: Any,
     n_draws: int = 20,
-    method: str | Completer = "ordinal",
+    method: str | Completer = "auto",
     *,
     levels: TableLevels = None,
     missing: Any = None,
@@ -255,5 +265,8 @@ def complete_multiple(
             [plan.filled(np.empty(0)) for _ in range(n_draws)], plan, model, {}
         )
     seen = plan.observations()
+    if isinstance(model, BaseCompleter):
+        sides = fit_params.get("row_features"), fit_params.get("col_features")
+        model = model.for_draws(as_observations(seen, *sides))
     model = _fit(model, seen, fit_params)
     return draw_tables(model, seen, plan, n_draws, amounts, random_state)

@@ -108,7 +108,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
 
     def __init__(
         self,
-        method: str | Completer = "ordinal",
+        method: str | Completer = "auto",
         *,
         levels: TableLevels = None,
         missing: Any = None,
