@@ -129,6 +129,12 @@ def schema_keywords(options: Namespace, columns: Columns) -> dict[str, Any]:
     }
 
 
+def grouping_keywords(options: Namespace, columns: Columns) -> dict[str, Any]:
+    """``groups`` and ``time``. A command that lacks those options looks for neither."""
+    given = {option: getattr(options, option, False) for option in ("groups", "time")}
+    return {option: text and columns.find(text) for option, text in given.items()}
+
+
 def _holds(cells: pd.Series, values: list[str]) -> np.ndarray:
     def form(text: str) -> Any:
         number = plain_number(text, ".")

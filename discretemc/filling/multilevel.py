@@ -31,9 +31,12 @@ class _Coding:
 
     def __init__(self, seen: Floats, scale: Scale, is_nominal: bool) -> None:
         values, counts = np.unique(seen, return_counts=True)
-        self.is_nominal = is_nominal and len(values) > 2
-        self.categories = values[np.argsort(-counts, kind="stable")]
         is_closed = len(scale.levels) > 0 and not scale.is_open
+        # A mean is no use where it may fall on a rare level between common ones.
+        flanks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+        is_hollow = is_closed and len(values) <= _MOST_CATEGORIES and any(flanks > 10 * counts + 20)
+        self.is_nominal = (is_nominal or is_hollow) and len(values) > 2
+        self.categories = values[np.argsort(-counts, kind="stable")]
         self.has_steps = is_nominal or is_closed or counts.max() > max(5, len(seen) / 5)
         self.is_logged = False
         if not self.has_steps and values[0] > 0 and values[-1] > 3 * values[0]:

@@ -1,9 +1,10 @@
 """Find the columns that are sums, differences or means of others."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import linalg
 
 from discretemc._utils.arrays import Floats, Integers
@@ -28,7 +29,7 @@ class Total:
     def of(self, numbers: Floats) -> Floats:
         return np.asarray(numbers[:, self.parts] @ np.array(self.weights) + self.offset)
 
-    def describe(self, names: pd.Index) -> str:
+    def describe(self, names: Sequence[Any]) -> str:
         """The formula, such as ``equal to q1 + q2 - q3``."""
         signs = ["+" if weight > 0 else "-" for weight in self.weights]
         terms = [f"{sign} {names[k]}" for sign, k in zip(signs, self.parts, strict=True)]

@@ -37,6 +37,12 @@ def add_options(parser: ArgumentParser) -> None:
     names = ("COLUMN,...", "OTHER=VALUE")
     add("--where", action="append", default=[], nargs=2, metavar=names, help=about)
 
+    add = parser.add_argument_group("rows that belong together").add_argument
+    about = "the column of schools, people or the like (default: an id that repeats)"
+    add("--groups", metavar="COLUMN", help=about)
+    add("--no-groups", dest="groups", action="store_const", const=False, help="look for none")
+    add("--time", metavar="COLUMN", help="the numbers or dates that order a group's rows")
+
     add = parser.add_argument_group("multiple imputation").add_argument
     about = "write this many drawn tables under the original, numbered in a column .imp"
     add("--draws", type=count, metavar="N", help=about)
@@ -80,11 +86,22 @@ def _check_draws(options: Namespace) -> None:
     options.layout = "wide"  # the library sees for itself when the lines are a long table
 
 
+def _check_groups(options: Namespace) -> None:
+    if options.groups or options.time:
+        if options.all or options.cells or options.columns or options.layout == "long":
+            raise ValueError(
+                "--groups and --time fill the blank cells of the file's own lines, so they go "
+                "with none of --all, --cells, --columns and --layout long"
+            )
+        options.layout = "wide"
+
+
 def run(options: Namespace) -> None:
     from discretemc.cli.formats import check_output, write_sheet
     from discretemc.cli.layouts import read_file
 
     _check_draws(options)
+    _check_groups(options)
     inputs = [name for name in (options.file, options.cells) if name]
     check_output(options.output, inputs, options.overwrite)
     method = _method(options)

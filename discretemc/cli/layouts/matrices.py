@@ -83,7 +83,7 @@ class Pivot:
         def place(row: int, col: int) -> str:
             return lines.sheet.place(line_of_cell[row * lines.shape[1] + col], lines.value_col)
 
-        self.table = Table(frame, keywords, place)
+        self.table = Table(frame, keywords | {"groups": False}, place)
         self.is_gap: Bools = self.table.reading.is_gap[lines.rows, lines.cols]
         self.is_gap[repeated] = is_repeated_gap
 

@@ -32,6 +32,7 @@ class Wide:
 
     def _read(self, sheet: Sheet) -> None:
         keywords = declarations.schema_keywords(self.options, self.columns)
+        keywords |= declarations.grouping_keywords(self.options, self.columns)
         ignored = [self.position[key] for key in keywords["ignore"] or []]
         self.sheet = sheet
         self.plain = plain_table(sheet, list(range(sheet.width)), self.options.decimal, ignored)
@@ -47,7 +48,21 @@ class Wide:
             f"A wide table of {counted(len(self.sheet.cells), 'row')}, with values in "
             f"{counted(len(used), 'column')}: {listed(used)}.",
             *describe_columns(self.schema, self._label),
+            *self._describe_structure(),
         ]
+
+    def _describe_structure(self) -> list[str]:
+        labels = [self._label(column.name) for column in self.schema.columns]
+        sentences = []
+        if (grouping := self.schema.grouping) and grouping.group is not None:
+            sentences.append(f"Rows with the same {labels[grouping.group]} are a group.")
+        if grouping and grouping.time is not None:
+            sentences.append(f"The time is {labels[grouping.time]}.")
+        if grouping and grouping.constants:
+            constants = listed([labels[position] for position in grouping.constants])
+            sentences.append(f"Constant within groups: {constants}.")
+        used = [labels[position] for position in self.schema.used]
+        return sentences + [f"Kept {t.describe(used)}: {used[t.col]}." for t in self.schema.totals]
 
     def observations(self) -> dmc.Observations:
         return self.table.reading.observations()
