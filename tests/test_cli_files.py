@@ -314,3 +314,12 @@ def test_an_absent_package_is_named_before_any_work(complete, monkeypatch):
     monkeypatch.setattr("discretemc.cli.formats.find_spec", lambda name: None)
     (said,) = complete("null-marks.csv", "-o", "out.sav").err.splitlines()
     assert "pip install pyreadstat" in said
+
+
+def test_groups_and_time_are_declared_found_or_turned_off(complete):
+    declared = complete("country-year.csv", *QUICK, "--groups", "Country", "--time", "2")
+    assert "Rows with the same 'country' are a group.\nThe time is 'year'." in declared.err
+    assert declared.table.groupby("country")["coastal"].nunique().max() == 1
+    assert complete("country-year.csv", *QUICK).out == declared.out
+    assert "are a group" not in complete("country-year.csv", *QUICK, "--no-groups").err
+    assert "no column 'land'" in complete("country-year.csv", "--groups", "land").err

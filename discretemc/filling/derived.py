@@ -114,6 +114,7 @@ class Derived:
         self.quantiles = quantiles
         self.cols = np.array([relation.col for relation in relations])
         self.parts = np.unique([part for own in relations for part in own.parts]).astype(int)
+        self.involved = np.union1d(self.parts, self.cols)
         self.sds = np.where(np.ptp(quantiles, axis=0) > 0, quantiles.std(axis=0), 1.0)
         self.low, self.high = (ends[self.scales.of_column] for ends in self.scales.limits)
         # Observed values are often rounded, so fills need agree no better than they do.
@@ -200,7 +201,7 @@ class Derived:
     def reconcile(self, table: Floats, is_free: Bools) -> None:
         """Change a filled table in place: its derived fills, and those that are ``is_free``."""
         is_gap = np.isnan(self.read.cells)
-        lines = np.flatnonzero(is_gap[:, np.union1d(self.parts, self.cols)].any(axis=1))
+        lines = np.flatnonzero(is_gap[:, self.involved].any(axis=1))
         rows, observed = table[lines], self.read.cells[lines][:, self.cols]
         self._solve(rows, observed, is_free[lines])
         values = rows[:, self.cols]

@@ -33,7 +33,9 @@ class _Coding:
         values, counts = np.unique(seen, return_counts=True)
         is_closed = len(scale.levels) > 0 and not scale.is_open
         # A mean is no use where it may fall on a rare level between common ones.
-        flanks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+        flanks = np.minimum(
+            np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1]
+        )
         is_hollow = is_closed and len(values) <= _MOST_CATEGORIES and any(flanks > 10 * counts + 20)
         self.is_nominal = (is_nominal or is_hollow) and len(values) > 2
         self.categories = values[np.argsort(-counts, kind="stable")]

@@ -79,7 +79,11 @@ class Structure:
         is_free = np.isnan(self._known()) & ~np.isnan(table)
         self.derived.reconcile(table, is_free)
         if self.groups and is_free[:, self.groups.is_constant].any():
-            table = self._table(table[self.rows, self.cols])
+            # A group takes its constants from the row that leaves the least to guess.
+            n_unknown = np.isnan(self._known()[:, self.derived.involved]).sum(axis=1)
+            order = np.argsort(n_unknown[self.rows], kind="stable")
+            cells = self.rows[order], self.cols[order]
+            table[cells] = self.groups.carry(*cells, table[cells])
             self.derived.reconcile(table, is_free & ~self.groups.is_constant)
         self.derived.report(table)
         return self._carried(table[self.rows, self.cols])
