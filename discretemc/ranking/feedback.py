@@ -1,0 +1,80 @@
+"""What the entries say of each row's taste: which columns it picked, and which it liked."""
+
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from discretemc._utils.arrays import Bools, Codes, Floats, Singles
+from discretemc.data.lines import Lines
+from discretemc.data.observations import Observations
+from discretemc.data.units import Units
+
+_LEAST_SKEW_OF_COUNTS = 1.5
+
+
+def _are_counts(observations: Observations, units: Units) -> bool:
+    """Whole numbers with a long upper tail, such as plays, and not the marks of a rating scale."""
+    values, scales = observations.values, observations.scales
+    if len(scales) > 1 or scales.names or (scales.declared[0] and len(scales.levels)):
+        return False
+    if values.min() < 0 or values.max() < 3 or (values != np.rint(values)).any():
+        return False
+    scores = (values - units.center[-1]) / units.spread[-1]
+    return bool(np.mean(scores * scores * scores) > _LEAST_SKEW_OF_COUNTS)
+
+
+@dataclass(frozen=True, eq=False)
+class Feedback:
+    """How to read the values of one data set.
+
+    Ratings are liked if they are above the mean of their scale. Feedback is implicit if there is
+    one value, or if the values are counts: then to pick a column is to like it.
+    """
+
+    units: Units
+    is_implicit: bool
+    mean_log_count: float | None = None
+
+    def is_liked(self, values: Floats, cols: Codes) -> Bools:
+        if self.mean_log_count is not None:
+            return values > 0
+        return self.is_implicit | (self.units.standardize(values, cols) >= 0)
+
+    def weights(self, values: Floats) -> Singles:
+        """How much each entry tells of what its row picks: 1 on average."""
+        if self.mean_log_count is None:
+            return np.ones(len(values), np.float32)
+        return (np.log1p(np.maximum(values, 0)) / self.mean_log_count).astype(np.float32)
+
+
+# Keyed by the immutable entries, so they cannot go stale and no fit pays for them in advance.
+_FEEDBACK: WeakKeyDictionary[Observations, Feedback] = WeakKeyDictionary()
+_HISTORIES: WeakKeyDictionary[Observations, "Histories"] = WeakKeyDictionary()
+
+
+def feedback_of(observations: Observations) -> Feedback:
+    if observations not in _FEEDBACK:
+        values, units = observations.values, Units.of(observations)
+        if len(values) and _are_counts(observations, units):
+            feedback = Feedback(units, True, float(np.log1p(values).mean()))
+        else:
+            has_one_value = len(values) > 0 and values.min() == values.max()
+            feedback = Feedback(units, bool(has_one_value) and not observations.n_remote)
+        _FEEDBACK[observations] = feedback
+    return _FEEDBACK[observations]
+
+
+@dataclass(frozen=True, eq=False)
+class Histories(Lines):
+    """Each row's entries, then an empty line for unknown rows. ``order`` gives their positions."""
+
+    order: Codes
+
+
+def histories_of(observations: Observations) -> Histories:
+    if observations not in _HISTORIES:
+        offsets, order = observations.by_row()
+        cols = observations.col_codes.take(order)
+        _HISTORIES[observations] = Histories(np.append(offsets, offsets[-1]), cols, order)
+    return _HISTORIES[observations]
