@@ -143,7 +143,7 @@ def recommend(data: Data) -> Iterator[Race]:
     seen = dmc.Observations.from_frame(split.train)
     for n_threads in (1, 2):
         model = dmc.ODMC(random_state=0, n_jobs=n_threads, progress=False).fit(seen)
-        own = stopwatch(partial(model.recommend, seen.row_labels, n=10))
+        own = stopwatch(partial(model.recommend, seen.row_labels, n=10, by="value"))
         plain = stopwatch(partial(top_columns, *model.low_rank(), seen, 10))
         rivals = Contender("recommend", own), Contender("NumPy argpartition", plain)
         yield Race("top 10", split.name, *rivals, 2, n_threads)

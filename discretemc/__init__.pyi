@@ -15,6 +15,8 @@ from .completers.mixture import BayesianMixture as BayesianMixture
 from .completers.odmc import ODMC as ODMC
 from .completers.optspace import OptSpace as OptSpace
 from .completers.ordinal import BayesianOrdinal as BayesianOrdinal
+from .completers.rankers import EASE as EASE
+from .completers.rankers import Popular as Popular
 from .completers.rankk import RankK as RankK
 from .completers.rdmc import RDMC as RDMC
 from .completers.rlmc import RLMC as RLMC
@@ -42,6 +44,7 @@ from .filling.pooling import pool as pool
 from .persistence import load as load
 from .persistence import save as save
 from .ranking.recommending import recommend as recommend
+from .ranking.similarity import similar as similar
 from .registry import PluginError as PluginError
 from .registry import available as available
 from .registry import create as create

@@ -55,7 +55,7 @@ def test_the_numpy_rival_does_the_job_of_recommend():
 
     seen = dmc.datasets.make_ratings(40, 60, random_state=0).train
     model = dmc.create("svd", rank=3, random_state=0).fit(seen)
-    expected = model.recommend(seen.row_labels, n=5)["col"].to_numpy().reshape(-1, 5)
+    expected = model.recommend(seen.row_labels, n=5, by="value")["col"].to_numpy().reshape(-1, 5)
     np.testing.assert_array_equal(top_columns(*model.low_rank(), seen, 5), expected)
 
 

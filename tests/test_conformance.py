@@ -239,6 +239,8 @@ FAULTS = [
     ("low_rank", with_result("low_rank", misplaces_empty_column), "otherwise than"),
     ("screening", with_result("screening", lambda s: (-s[0], *s[1:])), "above the ceiling"),
     ("screening", with_result("screening", lambda s: (*s[:2], lambda _, p: p - 0.1)), "ceiling"),
+    ("ranking", spoiled("estimate_codes", lambda s, _: -s, dmc.EASE), "were picked later"),
+    ("liking", spoiled("liking_factors", lambda f, _: (-f[0], f[1]), dmc.ODMC), "not positive"),
     ("recommendations", with_result("recommend", lambda p: p[:-1]), "3 lines for each row"),
     ("recommendations", with_result("recommend", lambda p: p.assign(col=0)), "twice"),
     ("recommendations", with_result("recommend", lambda p: p.assign(col=p.index % 3)), "has seen"),
@@ -308,7 +310,7 @@ def test_no_check_lacks_a_fault():
 
 
 def test_no_ability_lacks_a_check():
-    in_other_checks = {"entries", "thresholds", "tuning", "empty lines"}
+    in_other_checks = {"entries", "thresholds", "tuning", "empty lines", "named factors"}
     assert set(CHECK_OF_ABILITY) | in_other_checks == set(ABILITIES)
 
 

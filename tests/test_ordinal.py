@@ -289,7 +289,7 @@ def test_recommendations_are_the_best_estimates(ratings, rated):
     estimates = rated.predict_continuous(*np.indices((300, 200)).reshape(2, -1)).reshape(300, 200)
     estimates[ratings.train.rows, ratings.train.cols] = -np.inf
     best = -np.sort(-estimates, axis=1)[:, :3]
-    assert np.array_equal(rated.recommend(n=3)["score"], best.ravel())
+    assert np.array_equal(rated.recommend(n=3, by="value")["score"], best.ravel())
 
 
 def test_a_new_row_depends_on_its_own_entries_alone(survey, monkeypatch):

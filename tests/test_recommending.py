@@ -10,7 +10,7 @@ import discretemc as dmc
 from discretemc import _kernels
 from discretemc.core.protocol import continuous_estimates
 from discretemc.datasets import make_ratings, make_survey
-from discretemc.ranking import recommending
+from discretemc.ranking import request
 from discretemc.registry import resolve
 
 TABLE = pd.DataFrame(make_ratings(50, 150, random_state=0).train.to_array())
@@ -37,15 +37,15 @@ def assert_best(model, found, seen, rows, n, cols=None):
 
 @pytest.mark.parametrize("name", ["ordinal", "odmc", "rlmc", "softimpute", "doublemean", "round"])
 def test_every_route_gives_the_brute_force_answer(name, monkeypatch):
-    monkeypatch.setattr(recommending, "_CELLS_AT_ONCE", 400)
+    monkeypatch.setattr(request, "_CELLS_AT_ONCE", 400)
     model = resolve(name, random_state=0, n_jobs=1).fit(SEEN)
     rows = ["stranger", *SEEN.row_labels[::-1]]
     for n in (1, 10, 10**9):
-        assert_best(model, model.recommend(rows, n), SEEN, rows, min(n, 150))
+        assert_best(model, model.recommend(rows, n, by="value"), SEEN, rows, min(n, 150))
     some = SEEN.col_labels[4:40]
-    assert_best(model, model.recommend(rows, 3, cols=some), SEEN, rows, 3, some)
+    assert_best(model, model.recommend(rows, 3, cols=some, by="value"), SEEN, rows, 3, some)
     fewer = SEEN.take(slice(None, None, 2))
-    assert_best(model, model.recommend(rows, 3, seen=fewer), fewer, rows, 3)
+    assert_best(model, model.recommend(rows, 3, seen=fewer, by="value"), fewer, rows, 3)
     assert model.recommend([]).empty
     assert model.recommend("u3", cols=[]).empty
 
@@ -54,7 +54,7 @@ def test_every_route_gives_the_brute_force_answer(name, monkeypatch):
 def test_the_unit_does_not_matter(change):
     def cols(values):
         seen = dmc.Observations(SEEN.rows, SEEN.cols, values, levels="continuous")
-        return dmc.create("twofactor").fit(seen).recommend("u9")["col"].tolist()
+        return dmc.create("twofactor").fit(seen).recommend("u9", by="value")["col"].tolist()
 
     assert cols(change(SEEN.values)) == cols(SEEN.values)
 
@@ -62,13 +62,13 @@ def test_the_unit_does_not_matter(change):
 def test_columns_on_several_scales():
     seen = dmc.Observations.from_table(make_survey(40, missing=0.5, random_state=0)[0])
     model = dmc.create("softimpute", random_state=0).fit(seen)
-    assert_best(model, model.recommend(n=2), seen, seen.row_labels, 2)
+    assert_best(model, model.recommend(n=2, by="value"), seen, seen.row_labels, 2)
 
 
 def test_a_bare_plugin_is_told_what_it_has_seen():
     seen = make_ratings(20, 30, random_state=0).train
     model = RefilledSVD().fit(seen)
-    assert_best(model, dmc.recommend(model, [4, 2], 5, seen=seen), seen, [4, 2], 5)
+    assert_best(model, dmc.recommend(model, [4, 2], 5, seen=seen, by="value"), seen, [4, 2], 5)
     with pytest.raises(ValueError, match="seen=observations"):
         dmc.recommend(model, [4])
 
@@ -100,7 +100,9 @@ def test_the_kernel_agrees_with_a_stable_sort(build, n_rows, n_cols, rank, n):
     is_seen = rng.random((n_rows, n_cols)) < rng.random((n_rows, 1)) * 1.2
     offsets, excluded = np.append(0, is_seen.sum(axis=1).cumsum()), np.nonzero(is_seen)[1]
     lines = np.arange(n_rows, dtype="i4")
-    top = _kernels.load("ranking", build).top(left, right, lines, offsets, excluded.astype("i4"), n)
+    kernel, cols = _kernels.load("ranking", build), rng.permutation(n_cols).astype("i4")
+    left_out = lines, offsets, excluded.astype("i4"), n_cols
+    top, _ = kernel.top(left, *kernel.pack(right[cols]), cols, *left_out, n)
     order = np.argsort(np.where(is_seen, np.inf, -left @ right.T), axis=1, kind="stable")
     for found, best, n_unseen in zip(top, order, (~is_seen).sum(axis=1), strict=True):
         assert found[found >= 0].tolist() == best[: min(n, n_unseen)].tolist()

@@ -22,11 +22,14 @@ from discretemc.data.indicators import needs_indicators
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations, as_observations
 from discretemc.data.repeats import Duplicates
-from discretemc.ranking.recommending import recommend
+from discretemc.ranking.recommending import By, recommend
+from discretemc.ranking.similarity import factor_tables, similar
 from discretemc.tables.errors import listed, warn
 
 # Keyed by the immutable entries, so it cannot go stale and no fit pays for it in advance.
 _EFFECTS: WeakKeyDictionary[Observations, Effects] = WeakKeyDictionary()
+
+_LOWEST_SCORE = -1e30
 
 # A wrapper's fit runs others, on parts of the entries. Only the outermost speaks of the data.
 _IS_FITTING = ContextVar("is_fitting", default=False)
@@ -75,6 +78,9 @@ class BaseCompleter(SharedModel):
 
     takes_nominal: ClassVar[bool] = False
     """Whether the method knows that the levels of a nominal scale have no order."""
+
+    is_ranker: ClassVar[bool] = False
+    """Whether the estimates are scores that only order a row's columns, and are not values."""
 
     observations_: Observations
 
@@ -167,7 +173,18 @@ class BaseCompleter(SharedModel):
 
     def keep_in_range(self, estimates: Floats, cols: Codes) -> Floats:
         """The estimates, held between the lowest and highest level of their columns."""
-        return self.observations_.scales.clip(estimates, cols)
+        return estimates if self.is_ranker else self.observations_.scales.clip(estimates, cols)
+
+    def estimate_unplaced(self, rows: Codes, cols: Codes) -> Floats:
+        """The answer where a row or column has no entries: the effects of the data.
+
+        A ranker gives the column's number of entries, and puts a column that has none last.
+        """
+        seen = self.observations_
+        if not self.is_ranker:
+            return effects_of(seen).estimate(rows, cols)
+        counts = np.where(cols == UNKNOWN, 0, seen.col_counts[cols])
+        return np.where(counts > 0, counts, _LOWEST_SCORE)
 
     def estimate_any(self, rows: Codes, cols: Codes) -> Floats:
         """``estimate_codes`` for any codes, -1 included, kept within each column's scale.
@@ -190,7 +207,7 @@ class BaseCompleter(SharedModel):
         if placed.all():
             return self.keep_in_range(self.estimate_codes(rows, cols), cols)
         estimates = np.empty(len(rows))
-        estimates[~placed] = effects_of(seen).estimate(rows[~placed], cols[~placed])
+        estimates[~placed] = self.estimate_unplaced(rows[~placed], cols[~placed])
         if placed.any():
             estimates[placed] = self.estimate_codes(rows[placed], cols[placed])
         return self.keep_in_range(estimates, cols)
@@ -201,16 +218,34 @@ class BaseCompleter(SharedModel):
 
     def predict(self, rows: Any, cols: Any) -> NDArray[Any]:
         """Each cell's legal level if the method is discrete, else its real-valued estimate."""
+        if _has_one_value(self.fitted_observations()) and not self.is_ranker:
+            warn("every entry has the same value, so there is nothing to estimate: use recommend")
         if not self.discrete:
             return self.predict_continuous(rows, cols)
         row_codes, col_codes = self.fitted_observations().encode(rows, cols)
         return self.observations_.scales.name(self.level_codes(row_codes, col_codes), col_codes)
 
     def recommend(
-        self, rows: Any = None, n: int = 10, *, cols: Any = None, seen: Any = None
+        self,
+        rows: Any = None,
+        n: int = 10,
+        *,
+        cols: Any = None,
+        seen: Any = None,
+        by: By = "choice",
     ) -> pd.DataFrame:
         """Each row's ``n`` best unseen columns, as row, col and score. See ``dmc.recommend``."""
-        return recommend(self, rows, n, cols=cols, seen=seen)
+        return recommend(self, rows, n, cols=cols, seen=seen, by=by)
+
+    def similar(
+        self, cols: Any = None, n: int = 10, *, seen: Any = None, by: By = "choice"
+    ) -> pd.DataFrame:
+        """The ``n`` columns most like each, as col, other and score. See ``dmc.similar``."""
+        return similar(self, cols, n, seen=seen, by=by)
+
+    def factor_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The factors of the rows and of the columns, by label, if the method has factors."""
+        return factor_tables(self)
 
 
 class FoldInCompleter(BaseCompleter):
@@ -332,3 +367,11 @@ def _gains_features(previous: Observations, merged: Observations) -> bool:
     gains_rows = previous.row_features is None and merged.row_features is not None
     gains_cols = previous.col_features is None and merged.col_features is not None
     return gains_rows or gains_cols
+
+
+def _has_one_value(observations: Observations) -> bool:
+    """Whether there is one scale with one level, or one real value, as with clicks."""
+    scales, values = observations.scales, observations.values
+    if len(scales) > 1 or len(scales.levels) > 1 or observations.n_remote or _IS_FITTING.get():
+        return False
+    return bool(values[0] == values[-1] and values.min() == values.max())

@@ -70,6 +70,7 @@ class WrappingCompleter(CarriesRegistrations, OnlineCompleter):
     discrete: ClassVar[Any] = _Flag("levels")
     uses_features: ClassVar[Any] = _Flag("features")
     handles_unknown: ClassVar[Any] = _Flag("empty lines")
+    is_ranker: ClassVar[Any] = _Flag("ranking")
     takes_loss: ClassVar[Any] = _Flag("losses")
     takes_nominal: ClassVar[Any] = _Flag("categories")
 

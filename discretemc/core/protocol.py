@@ -37,6 +37,11 @@ class Completer(Protocol):
     - "cluster", ``fit_entries(entries)``: a ``BaseCompleter`` learns from entries in shards.
     - "entries", ``observations_``: what it was fitted on.
     - "recommendations", ``recommend(rows, n)``: each row's best unseen columns.
+    - "ranking", ``is_ranker = True``: its answers are scores that only order a row's columns. They
+      are not kept to the scale, and ``recommend`` ranks by them alone.
+    - "liking", ``liking_factors(row_codes)``: None, or ``left, right`` with a line for each of
+      those rows and for every column, whose products are the log-odds of a value above the mean.
+    - "named factors", ``row_factors_`` and ``col_factors_``: what ``factor_tables`` shows.
     - "factors", ``low_rank()``: None, or ``left, right`` such that ``left[i] @ right.T`` orders
       the columns of row ``i`` as its estimates do.
     - "screening", ``screening()``: None, or ``left, right, ceiling`` where that order is only
@@ -89,6 +94,9 @@ ABILITIES = {
     "estimates": Ability("predict_continuous"),
     "entries": Ability("observations_"),
     "recommendations": Ability("recommend"),
+    "ranking": Ability("is_ranker", is_listed=True),
+    "liking": Ability("liking_factors"),
+    "named factors": Ability("row_factors_", ("col_factors_",)),
     "factors": Ability("low_rank"),
     "screening": Ability("screening"),
     "empty lines": Ability("handles_unknown"),
@@ -98,7 +106,9 @@ ABILITIES = {
 ABILITY_OF_MEMBER = {
     member: name for name, each in ABILITIES.items() for member in (each.member, *each.companions)
 }
-FLAGS = frozenset({"discrete", "uses_features", "takes_loss", "takes_nominal", "handles_unknown"})
+FLAGS = frozenset(
+    {"discrete", "uses_features", "takes_loss", "takes_nominal", "handles_unknown", "is_ranker"}
+)
 
 # The public methods that only read a fitted model.
 QUERIES = (
@@ -111,6 +121,7 @@ QUERIES = (
     "sample",
     "sample_chains",
     "recommend",
+    "similar",
     "thresholds_of",
 )
 

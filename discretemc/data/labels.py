@@ -49,6 +49,8 @@ def as_ids(ids: Any, axis: str) -> Any:
         listed = [ids] if is_one else list(ids)
         if all(type(id_) is int and abs(id_) < 2**63 for id_ in listed):
             return np.array(listed, np.int64)
+        if all(type(id_) is str for id_ in listed):
+            return np.array(listed, object)
         if any(isinstance(id_, list | np.ndarray) for id_ in listed[:1]):
             raise ValueError(f"{axis} ids must be one-dimensional, not nested lists")
         return as_ids(pd.Index(listed, tupleize_cols=False), axis)
@@ -154,18 +156,34 @@ class Labels:
         table[labels.astype(np.int64) - lowest] = np.arange(len(labels))
         return lowest, table
 
+    @cached_property
+    def _array(self) -> NDArray[Any]:
+        return self.index.to_numpy()
+
+    @cached_property
+    def _code_of_text(self) -> dict[str, int]:
+        return dict(zip(self._array.tolist(), range(len(self)), strict=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"index": self.index, "axis": self.axis}  # without the cached properties
+
     def encode(self, ids: Any) -> Codes:
         """The code of each id, or UNKNOWN. Ids of another kind than the labels are an error."""
         ids = as_ids(ids, self.axis)
         if _is_machine_integer(ids) and self._table:
             return indexing.look_up(np.ascontiguousarray(ids), *self._table)
+        if self._kind == "text":  # an id that equals a text label needs no checking
+            codes, asked = pd.factorize(ids, use_na_sentinel=False)
+            found = [self._code_of_text.get(id_, UNKNOWN) for id_ in asked.tolist()]
+            if UNKNOWN not in found:
+                return np.array(found, np.int32)[codes]
         codes, asked = _distinct(ids, self.axis)
         self._check_kind(asked)
         return self.index.get_indexer(asked).astype(np.int32)[codes]
 
     def decode(self, codes: Codes) -> NDArray[Any]:
         """The label of each code."""
-        return self.index.to_numpy().take(codes)
+        return self._array.take(codes)
 
     def _check_kind(self, asked: pd.Index) -> None:
         known = self._kind

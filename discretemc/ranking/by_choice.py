@@ -40,15 +40,9 @@ class _Chooser:
     def by_factors(
         self, liking: tuple[Singles, Singles] | None, rows: Integers, cols: Codes
     ) -> Ranked:
-        request = self.request
-        return self.picks.candidates(cols).top(
-            self.left[rows],
-            request.excluded,
-            request.lines[rows],
-            min(request.n, len(cols)),
-            request.n_threads,
-            liking and (liking[0][rows], liking[1]),
-        )
+        candidates, n = self.picks.candidates(cols), min(self.request.n, len(cols))
+        own_liking = None if liking is None else (liking[0][rows], liking[1])
+        return self.request.top(candidates, self.left[rows], rows, n, own_liking)
 
     def _with_liking(self, rows: Integers, cols: Codes, picking: Floats) -> Floats:
         estimates = self.request.estimates(rows, cols, cols != UNKNOWN)
@@ -61,9 +55,7 @@ class _Chooser:
         n = min(request.n, len(cols))
 
         def rank(block: Integers, width: int) -> Ranked:
-            top, picking = candidates.top(
-                self.left[block], request.excluded, request.lines[block], width, request.n_threads
-            )
+            top, picking = request.top(candidates, self.left[block], block, width)
             picks, scores = best_of(top, self._with_liking(block, top, picking), n)
             may_miss = scores[:, -1] < picking[:, -1]
             if width < len(cols) and may_miss.any():

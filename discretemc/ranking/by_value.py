@@ -38,7 +38,7 @@ def _by_estimates(request: Request, rows: Integers, cols: Codes) -> Ranked:
 
     def rank(block: Integers) -> Ranked:
         is_unseen = np.ones((len(block), len(cols) + 1), bool)
-        lines = request.lines[block]
+        lines = request.excluded_lines[block]
         positions = np.arange(len(block)).repeat(seen.counts[lines])
         is_unseen[positions, place[seen.others[seen.select(lines)[1]]]] = False
         is_unseen = is_unseen[:, :-1]
@@ -61,10 +61,10 @@ def _by_factors(
     n = min(request.n, len(cols))
 
     def rank(block: Integers, width: int) -> Ranked:
-        codes, lines = request.codes[block], request.lines[block]
+        codes = request.codes[block]
         row_factors, col_factors = _bounded(left[codes], right[cols])
         candidates = Candidates.pack(col_factors, cols, request.outline.shape[1])
-        top, _ = candidates.top(row_factors, request.excluded, lines, width, request.n_threads)
+        top, _ = request.top(candidates, row_factors, block, width)
         picks, scores = best_of(top, request.estimates(block, top, top != UNKNOWN), n)
         if ceiling is not None and width < len(cols):
             least = np.einsum("ik,ik->i", left[codes], right[top[:, -1]], dtype=np.float64)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from discretemc._utils.arrays import Bools, Codes, Floats, Integers
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles
 from discretemc._utils.runtime import thread_count
 from discretemc.core.protocol import continuous_estimates, offers
 from discretemc.core.wrapping import checked_answers
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.lines import Lines
 from discretemc.data.observations import Observations
-from discretemc.ranking.candidates import Ranked, best_of
+from discretemc.ranking.candidates import Candidates, Ranked, best_of
 from discretemc.ranking.feedback import histories_of
 
 _CELLS_AT_ONCE = 2**19
@@ -40,7 +40,9 @@ class Request:
     seen : Observations
         The rows' histories, on the model's columns.
     codes, lines : int32 arrays
-        Each row's code in ``outline``, and its line in ``excluded``.
+        Each row's code in ``outline``, and its line in ``histories``.
+    excluded, excluded_lines
+        The columns that each row may not have: those it has seen, and in a network itself.
     is_newcomer : boolean array
         Whether ``seen`` has entries for the row, and the fit had none.
     """
@@ -56,11 +58,33 @@ class Request:
         self.lines = lines % np.int32(seen.shape[0] + 1)
         self.histories = histories_of(seen)
         self.excluded: Lines = self.histories
+        self.excluded_lines = self.lines
+        if outline.is_network:
+            self._exclude_own_nodes()
         self.has_history = self.histories.counts[self.lines] > 0
         self.was_fitted = self.codes != UNKNOWN
         if not outline.n_remote:
             self.was_fitted &= outline.row_counts[self.codes] > 0
         self.is_newcomer = self.has_history & ~self.was_fitted
+
+    def _exclude_own_nodes(self) -> None:
+        offsets, entries = self.histories.select(self.lines)
+        is_node = self.codes != UNKNOWN
+        cols = np.insert(self.histories.others[entries], offsets[1:][is_node], self.codes[is_node])
+        self.excluded = Lines(offsets + np.append(0, np.cumsum(is_node)), cols)
+        self.excluded_lines = np.arange(len(self.codes), dtype=np.int32)
+
+    def top(
+        self,
+        candidates: Candidates,
+        left: Singles,
+        rows: Integers,
+        n: int,
+        liking: tuple[Singles, Singles] | None = None,
+    ) -> Ranked:
+        """The best candidates that those rows may have. ``left`` has a line for each."""
+        lines = self.excluded_lines[rows]
+        return candidates.top(left, self.excluded, lines, n, self.n_threads, liking)
 
     def estimates(self, rows: Integers, cols: Codes, is_wanted: Bools) -> Floats:
         """The model's estimates for a line of columns for each row; -inf where not wanted."""
@@ -84,7 +108,7 @@ class Request:
     def rank(self, cols: Codes, by_factors: Route | None, otherwise: Route) -> Ranked:
         """Rank by the model's factors where they speak for it, and otherwise elsewhere."""
         rows, n = np.arange(len(self.codes)), self.n
-        if by_factors is None:
+        if by_factors is None or self.outline.is_network:  # a tie's estimate draws on its reverse
             return otherwise(rows, cols)
         if offers(self.model, "empty lines"):
             is_row_covered = (self.codes != UNKNOWN) & ~self.is_newcomer

@@ -26,6 +26,8 @@ CHECK_OF_ABILITY: dict[str, Check] = {
     "features": fitting.check_features,
     "cluster": fitting.check_cluster_fit,
     "recommendations": ranking.check_recommendations,
+    "ranking": ranking.check_ranking,
+    "liking": ranking.check_liking,
     "factors": ranking.check_low_rank,
     "screening": ranking.check_screening,
 }

@@ -97,12 +97,19 @@ def _require_true_thresholds(model: Any, test: Observations) -> None:
 
 
 def check_fitted_attributes(completer: Any) -> None:
-    """``observations_``, ``thresholds_`` and ``best_params_``, if it has them, tell the truth."""
+    """``observations_``, ``thresholds_``, factors and ``best_params_``, if any, are true."""
     train, test = planted()
     model = fitted(completer, train)
     if offers(model, "entries"):
         _require_own_entries(model, train)
     if offers(model, "thresholds"):
         _require_true_thresholds(model, test)
+    if offers(model, "named factors"):
+        widths = {np.shape(model.row_factors_)[1], np.shape(model.col_factors_)[1]}
+        sizes = len(model.row_factors_), len(model.col_factors_)
+        require(
+            sizes == train.shape and len(widths) == 1,
+            "row_factors_ and col_factors_ must have a line for each label, and one width",
+        )
     if offers(model, "tuning"):
         require(isinstance(model.best_params_, Mapping), "best_params_ must be a dict")

@@ -6,6 +6,8 @@ import numpy as np
 
 from discretemc._utils.arrays import Floats, Integers
 from discretemc.core.protocol import continuous_estimates, offers
+from discretemc.data.observations import Observations
+from discretemc.ranking.recommending import recommend
 from discretemc.testing.support import SHAPE, fitted, planted, require
 
 _TOLERANCE = 1e-3  # for factors in single precision
@@ -86,3 +88,36 @@ def check_recommendations(completer: Any) -> None:
     )
     scores = picks["score"].to_numpy().reshape(len(rows), n)
     require((np.diff(scores) <= 0).all(), "recommend must give each row's best column first")
+
+
+def check_liking(completer: Any) -> None:
+    """The products of ``liking_factors`` are high where estimates are, and near 0 at the mean."""
+    train, test = planted()
+    model = fitted(completer, train)
+    factors = model.liking_factors(test.row_codes)
+    if factors is None:
+        return
+    left, right = map(np.asarray, factors)
+    log_odds = np.einsum("ek,ek->e", left, right[test.col_codes])
+    is_high = continuous_estimates(model, test.rows, test.cols) > train.values.mean()
+    require(
+        np.mean((log_odds > 0) == is_high) > 0.75,
+        "the products of liking_factors are not positive where the estimates are above the mean",
+    )
+
+
+def check_ranking(completer: Any) -> None:
+    """A ranker finds columns that rows went on to pick more often than chance would."""
+    rng, n_rows, n_cols, n = np.random.default_rng(0), 300, 40, 5
+    is_own_kind = (np.arange(n_rows) % 2)[:, None] == np.arange(n_cols) % 2
+    chances = np.linspace(0.9, 0.2, n_cols) ** 2 * np.where(is_own_kind, 1, 0.3)
+    is_picked = rng.random(chances.shape) < chances
+    is_later = is_picked & (rng.random(chances.shape) < 0.3)
+    is_seen = is_picked & ~is_later
+    train = Observations(*np.nonzero(is_seen), np.ones(is_seen.sum()))
+    picks = recommend(fitted(completer, train), n=n, seen=train)
+    found, chance = is_later[picks["row"], picks["col"]].mean(), is_later[~is_seen].mean()
+    require(
+        found > 1.4 * chance,
+        f"{found:.0%} of its recommendations were picked later, and {chance:.0%} of all columns",
+    )

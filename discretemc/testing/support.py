@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from discretemc._utils.arrays import Floats
-from discretemc.core.protocol import continuous_estimates
+from discretemc.core.protocol import continuous_estimates, offers
 from discretemc.data.observations import Observations
 from discretemc.datasets.planted import make_ratings
 from discretemc.registry import resolve
@@ -60,6 +60,8 @@ def require_estimates(model: Any, rows: Any, cols: Any) -> None:
 
 
 def require_beats_constant(model: Any, test: Observations) -> None:
+    if offers(model, "ranking"):  # its answers are not values
+        return
     error = rms(continuous_estimates(model, test.rows, test.cols) - test.values)
     require(
         error < test.values.std(),

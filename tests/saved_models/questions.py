@@ -85,5 +85,5 @@ def answers(name, model):
                     raise
     # Scores and not columns, since tied columns may come in any order.
     seen = asked.new_entries() if name.startswith("cluster") else None
-    found["recommend"] = dmc.recommend(model, asked.rows[:4], 2, seen=seen)["score"]
+    found["recommend"] = dmc.recommend(model, asked.rows[:4], 2, seen=seen, by="value")["score"]
     return {ability: np.asarray(answer).tolist() for ability, answer in found.items()}

@@ -1,6 +1,7 @@
 """What a fit keeps, and the predictive distribution that follows from it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from discretemc.data.connectivity import ColumnBlocks
 MOST_DRAWS = 24
 
 _LOG_STEP = 0.25
+_LOGITS_PER_PROBIT = 1.6
 _ENTRIES_TO_LEARN = 5
 
 
@@ -177,6 +179,25 @@ class Posterior:
         left = np.column_stack([left, rows.selection, rows.novelty(slice(None))])
         right = np.column_stack([right, cols.novelty(slice(-1)), cols.selection[:-1]])
         return left.astype(np.float32), right.astype(np.float32)
+
+    @property
+    def has_one_link_of_steps(self) -> bool:
+        """Whether one set of factors and one of cuts give every cell's levels."""
+        links = self.links
+        return len(links.offsets) == 2 and not links.is_ramp.any() and self.restricted is None
+
+    def liking_factors(self, rows: Codes) -> tuple[Singles, Singles]:
+        """Factors of the distance above the cut at the mean level, in units of the cell's noise."""
+        levels, lines = self.links.lows[:-1], self.rows.stand_ins(rows)
+        cut = self.links.cuts[np.sum(levels < np.average(levels, weights=self.links.counts[:-1]))]
+        left = np.column_stack([self.rows.factors[lines], np.full(len(lines), -cut, np.float32)])
+        left *= (_LOGITS_PER_PROBIT / np.sqrt(self.rows.noise[lines]))[:, None]
+        return left, self._col_liking
+
+    @cached_property
+    def _col_liking(self) -> Singles:
+        factors, noise = self.cols.factors[:-1], self.cols.noise[:-1]
+        return np.column_stack([factors, np.ones_like(noise)]) / np.sqrt(noise)[:, None]
 
     def expect(self, rows: Codes, cols: Codes, n_threads: int) -> Floats:
         return self.links.expect(*self.latent(rows, cols, n_threads), cols, n_threads)
