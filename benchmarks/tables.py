@@ -64,13 +64,14 @@ def generated(n_rows: int, n_cols: int, seed: int = 0) -> pd.DataFrame:
     return pd.DataFrame(values).add_prefix("x")
 
 
-def run(name: str | None, truth: pd.DataFrame, seed: int, threads: int = 1) -> Line:
-    """One method's errors and time. None is the default method."""
+def run(name: str, truth: pd.DataFrame, seed: int, threads: int = 1) -> Line:
+    """One method's errors and time."""
     table = hide(truth, seed)
     with threadpool_limits(threads):
         started = perf_counter()
+        # No number here is a code for a gap, though adult's top code of 99999 looks like one.
         filled = dmc.complete(
-            table, *filter(None, [name]), random_state=0, n_jobs=threads, progress=False
+            table, name, missing=[], random_state=0, n_jobs=threads, progress=False
         )
         seconds = perf_counter() - started
     return errors(truth, table, filled) | {"seconds": seconds}
@@ -83,7 +84,7 @@ def run_peer(name: str, truth: pd.DataFrame, seed: int) -> Line:
     kinds = {col: "nominal" if col in words else "continuous" for col in table}
     model = resolve(dmc.create(name), random_state=0, n_jobs=1)
     with threadpool_limits(1):
-        model.fit(dmc.Observations.from_table(table, levels=kinds))
+        model.fit(dmc.Observations.from_table(table, levels=kinds, missing=[]))
     filled = table.copy()
     for col in table:
         gaps = table.index[table[col].isna()]
@@ -95,13 +96,13 @@ def run_peer(name: str, truth: pd.DataFrame, seed: int) -> Line:
     return errors(truth, table, filled) | {"seconds": model.peer_seconds_}
 
 
-def run_alone(name: str | None, is_peer: bool, shape: tuple[int, int], n_categories: int) -> Line:
+def run_alone(name: str, is_peer: bool, shape: tuple[int, int], n_categories: int) -> Line:
     """For a process of its own, so that the peak of memory is this run's, the table included."""
     truth = generated(*shape)
     if n_categories:
         ranks = truth["x1"].rank(method="first") - 1
         truth["kind"] = pd.Categorical("k" + (ranks * n_categories // shape[0]).astype(str))
-    result = run_peer(str(name), truth, 0) if is_peer else run(name, truth, 0)
+    result = run_peer(name, truth, 0) if is_peer else run(name, truth, 0)
     return result | {"GB": peak_bytes() / 1e9}
 
 
@@ -113,7 +114,7 @@ def prefixed(name: str, line: Line) -> Line:
 class Parts:
     """Each method is a part, and yields the lines of its table."""
 
-    method: str | None
+    method: str
     peers: Sequence[str]
     seed: int
     quick: bool
@@ -166,7 +167,7 @@ class Parts:
         """Test RMSE on surveys, votes and race times, beside ``ordinal``."""
         for name in ("bfi", "spi", "senate-109", "powerof10")[: 1 if self.quick else None]:
             split, line = Data(self.quick).real(name), {"table": name}
-            for method in (self.method or "auto", "ordinal"):
+            for method in (self.method, "ordinal"):
                 model = resolve(method, random_state=0, n_jobs=1, progress=False)
                 started = perf_counter()
                 model.fit(split.table())
@@ -209,7 +210,7 @@ def _cell(value: Any) -> str:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.tables", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)} (default: all)")
-    parser.add_argument("--method", help="ours (default: that of complete)")
+    parser.add_argument("--method", default="auto", help="ours")
     parser.add_argument("--peers", nargs="*", default=["missforest", "miceforest"])
     parser.add_argument("--seed", type=int, default=0, help="of the mask; 0 is kept for scores")
     parser.add_argument("--quick", action="store_true", help="on tiny generated data")

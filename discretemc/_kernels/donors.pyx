@@ -42,7 +42,7 @@ cdef void score_pool(
 
 cdef void weigh_donors(
     const Pool *pool, const float *row, const float *rewards, int itself, float *scores,
-    int32_t *near, float *means, float *bests, float *evidence,
+    int32_t *near, float *means, float *evidence,
 ) noexcept nogil:
     cdef Py_ssize_t col, k, n_near = 0
     cdef double weight, total, weighted, top
@@ -63,8 +63,7 @@ cdef void weigh_donors(
             weight = exp(min(score, 600))
             total += weight
             weighted += weight * x
-            if weight > top:
-                top, bests[col] = weight, x
+            top = max(top, weight)
         if total > 0:
             means[col], evidence[col] = weighted / total, log(top)
 
@@ -78,7 +77,7 @@ def match(
     float least,
     int n_threads=1,
 ):
-    """For every cell: its donors' mean value, and the best donor's value and score, or zeros.
+    """For every cell: its donors' mean value, and the best donor's score, or zeros.
 
     ``columns`` is the pool, transposed, with a multiple of eight rows. A pool row's score for a
     cell adds the reward of each other cell that it repeats, and takes off ``penalty`` for each
@@ -86,7 +85,7 @@ def match(
     ``places`` gives each row's own place in the pool, which is passed over, or -1.
     """
     cdef Pool pool = Pool(&columns[0, 0], columns.shape[0], columns.shape[1], penalty, least)
-    cdef float[:, :, ::1] out = np.zeros((3, rows.shape[0], pool.n_cols), np.float32)
+    cdef float[:, :, ::1] out = np.zeros((2, rows.shape[0], pool.n_cols), np.float32)
     cdef float[:, ::1] scores = np.empty((n_threads, pool.size), np.float32)
     cdef int32_t[:, ::1] near = np.empty((n_threads, pool.size), np.int32)
     cdef Py_ssize_t i
@@ -95,6 +94,6 @@ def match(
     ):
         weigh_donors(
             &pool, &rows[i, 0], &rewards[i, 0], places[i], &scores[threadid(), 0],
-            &near[threadid(), 0], &out[0, i, 0], &out[1, i, 0], &out[2, i, 0],
+            &near[threadid(), 0], &out[0, i, 0], &out[1, i, 0],
         )
     return np.asarray(out)

@@ -10,7 +10,6 @@ def grow(
     n_trees: int,
     smallest_split: int,
     share_used: float,
-    share_tried: float,
     seed: int,
     n_threads: int = 1,
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint16], Singles, Singles]: ...

@@ -41,7 +41,6 @@ cdef struct Task:
     Py_ssize_t width
     int n_classes
     int smallest_split
-    float share_tried
 
 
 cdef struct Growth:
@@ -94,11 +93,9 @@ cdef inline void try_block(
         above += if_above(x, cut, score)
         n_gaps += if_nan(x, one)
         gaps += if_nan(x, score)
-    # A feature that is not tried still serves if no other can split the node.
-    score = splat8(1e-6) + if_above(splat8(task.share_tried), fractions8(next_bits(growth)), one)
     store8(cuts, cut)
-    store8(found, score * gains(above, n_above, n))
-    store8(found + 8, score * gains(above + gaps, n_above + n_gaps, n))
+    store8(found, gains(above, n_above, n))
+    store8(found + 8, gains(above + gaps, n_above + n_gaps, n))
     for i in range(16):
         if found[i] > best.gain:
             best[0] = Split(found[i], cuts[i & 7], 2 * (first + (i & 7)) + (i >> 3))
@@ -225,19 +222,17 @@ def grow(
     int n_trees,
     int smallest_split,
     float share_used,
-    float share_tried,
     uint64_t seed,
     int n_threads=1,
 ):
     """The trees' splits, children and values, and each one's answers for the rows it left out.
 
     There are 1 to 32,768 rows, and 8, 16, ... 128 features. Targets are numbers if ``n_classes`` is
-    0, and otherwise classes below 64. A tree uses each row with probability ``share_used``, and a
-    node tries each feature with probability ``share_tried``.
+    0, and otherwise classes below 64. A tree uses each row with probability ``share_used``.
     """
     cdef int t, n = features.shape[0]
     cdef Task task = Task(
-        &features[0, 0], &targets[0], features.shape[1], n_classes, smallest_split, share_tried
+        &features[0, 0], &targets[0], features.shape[1], n_classes, smallest_split
     )
     arrays = [np.zeros((n_trees, 2 * n), dtype) for dtype in (np.uint8, np.uint16, np.float32)]
     cdef uint8_t[:, ::1] splits = arrays[0]

@@ -1,6 +1,7 @@
 """Each adapter conforms, and answers as its peer itself does. Absent peers are skipped."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -57,6 +58,19 @@ def test_learns_planted_ratings_quietly_and_is_timed(name, data, capfd):
     assert np.sqrt(np.mean(error**2)) < 0.9 * data.test.values.std()
     assert model.peer_seconds_ > 0
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("name", ["missforest", "miceforest"])
+def test_forests_fill_and_use_categories(name):
+    rng = np.random.default_rng(0)
+    group = rng.integers(3, size=300)
+    truth = pd.DataFrame({"group": np.array(list("abc"))[group], "y": np.array([0, 9, 4.0])[group]})
+    truth["y"] += rng.normal(0, 0.1, 300)
+    table = truth.copy()
+    table.loc[:19, "group"], table.loc[20:39, "y"] = None, np.nan
+    filled = dmc.complete(table, create(name, random_state=0))
+    assert (filled["group"] == truth["group"])[:20].mean() > 0.8
+    assert (filled["y"] - truth["y"])[20:40].abs().mean() < 1
 
 
 def test_libmf_answers_as_itself(data, monkeypatch):

@@ -1,0 +1,1 @@
+"""The last pass over the gaps, with trees and donors."""
