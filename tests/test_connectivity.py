@@ -30,18 +30,17 @@ def test_enough_rows_in_common_connect_columns():
     assert unconnected_blocks(two_forms(n_both=40)) is None
 
 
-@pytest.mark.parametrize("correlation", [0.0, 0.9])
-def test_a_few_rows_in_common_connect_columns_only_if_they_show_a_relation(correlation):
-    rng = np.random.default_rng(0)
-    traits = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], 2000)
-    truth = traits.repeat(3, axis=1) + 0.5 * rng.normal(size=(2000, 6))
-    table = truth.copy()
-    table[25:1000, :3] = table[1000:, 3:] = np.nan
-    blocks = unconnected_blocks(dmc.Observations.from_table(table))
-    if correlation:
-        assert blocks is None
-    else:
-        assert blocks.is_apart[np.ix_(blocks.of_column[:3], blocks.of_column[3:6])].all()
+@pytest.mark.parametrize(("correlation", "share_connected"), [(0.0, 0.05), (0.95, 0.95)])
+def test_a_few_rows_in_common_connect_columns_only_if_they_show_a_relation(
+    correlation, share_connected
+):
+    rng, is_connected = np.random.default_rng(0), []
+    for _ in range(100):
+        traits = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], 2000)
+        table = traits.repeat(3, axis=1) + 0.5 * rng.normal(size=(2000, 6))
+        table[25:1000, :3] = table[1000:, 3:] = np.nan
+        is_connected.append(unconnected_blocks(dmc.Observations.from_table(table)) is None)
+    assert np.mean(is_connected) == pytest.approx(share_connected, abs=0.07)
 
 
 @pytest.mark.parametrize("density", [0.01, 0.06, 0.1, 0.3, 0.9])
