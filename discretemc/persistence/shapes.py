@@ -263,6 +263,7 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "members": ("[members]", _members_fit_columns),
         "fallback.of_column": "[2]",
     },
+    "ties.regression": {"weights": "float64[predictors]", "widths": "float64[2]"},
     "odmc.side": {
         "vectors": "float32[lines + 1, rank]",
         "biases": "float32[lines + 1]",

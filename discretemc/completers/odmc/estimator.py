@@ -20,17 +20,20 @@ from discretemc.completers.odmc.intervals import Intervals, to_values
 from discretemc.completers.odmc.side import Side
 from discretemc.completers.odmc.steps import Settings, default_learning_rate
 from discretemc.completers.odmc.training import Training
+from discretemc.completers.ties.completer import TieCompleter
+from discretemc.completers.ties.regression import has_long_tail, needs_correction
 from discretemc.core.base import OnlineCompleter
 from discretemc.core.shards import Entries, LocalEntries
 from discretemc.data.observations import Observations
 from discretemc.data.tails import robust_units, winsorize
-from discretemc.data.units import Units
+from discretemc.data.units import LogScale, Units
 
 _LARGE = 400_000
 _PAPER_LEARNING_RATE = 0.06
 _ENTRIES_FOR_OWN_CENTER = 20
 _FULL_COLUMN = 0.9
 _TABLE_DENSITY = 0.25
+_PILOT_SHARE = 0.35  # of the epochs
 
 
 def _is_table(row_counts: Offsets, col_counts: Offsets) -> bool:
@@ -63,6 +66,16 @@ def _centered_by_column(entries: Entries, units: Units) -> Units:
     return replace(units, center=center, spread=units.spread * within**0.5)
 
 
+def _logarithmic_units(network: Observations) -> Units:
+    """For ties with a long tail, in which the effects of two busy nodes multiply.
+
+    Logarithms would estimate medians, were it not for the correction that these estimates get.
+    """
+    cofactor, n_cols = network.values.mean() / 2, network.shape[1] + 1
+    knee = np.arcsinh(network.values.max() / cofactor)
+    return Units.of(network, LogScale(np.full(n_cols, cofactor), np.full(n_cols, knee)))
+
+
 def _prepared(entries: Entries, has_biases: bool) -> tuple[Entries, Units]:
     """The entries to descend on, and the units of the scores."""
     if not has_biases:  # the paper's form, in which centring would add one to the rank
@@ -71,12 +84,16 @@ def _prepared(entries: Entries, has_biases: bool) -> tuple[Entries, Units]:
     if isinstance(entries, LocalEntries):
         seen, units = robust_units(entries.outline)
         entries = LocalEntries(seen)
+        if units.logs is None and needs_correction(seen) and has_long_tail(seen):
+            units = _logarithmic_units(seen)
     else:
         units = entries.units
+    if entries.outline.is_network:
+        return entries, units
     return entries, _centered_by_column(entries, units)
 
 
-class ODMC(ColdStartCompleter, OnlineCompleter):
+class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
     """Low rank with learned thresholds, by stochastic gradient descent (Huo et al. 2016).
 
     An entry costs nothing while its score stays between the thresholds around its level. The
@@ -227,6 +244,9 @@ class ODMC(ColdStartCompleter, OnlineCompleter):
 
     def fit_codes(self, observations: Observations) -> None:
         self.fit_entries(LocalEntries(observations))
+        if self.settings_.biases:
+            n_epochs = int(np.ceil(_PILOT_SHARE * self.settings_.n_epochs))
+            self.learn_ties(self.seed_, n_epochs=n_epochs)
 
     def fit_entries(self, entries: Entries) -> None:
         row_counts, col_counts = entries.row_counts, entries.col_counts
@@ -244,10 +264,10 @@ class ODMC(ColdStartCompleter, OnlineCompleter):
         self.units_, self.seed_ = units, checkpoint.seed
         self.boundaries_ = intervals.boundaries(self.state_.fractions)
         # In a long tail the count prior knows more of a label with no entries than the effects do.
-        has_long_tail = priors[0].has_long_tail(row_counts) or priors[1].has_long_tail(col_counts)
+        has_rare_labels = priors[0].has_long_tail(row_counts) or priors[1].has_long_tail(col_counts)
         seen = entries.outline
         has_features = seen.row_features is not None or seen.col_features is not None
-        self.uses_effects_ = has_features or not has_long_tail
+        self.uses_effects_ = has_features or not has_rare_labels
 
     def needs_refit(self, previous: Observations, added: Observations) -> bool:
         center = self.units_.center
@@ -305,7 +325,7 @@ class ODMC(ColdStartCompleter, OnlineCompleter):
         return self.with_cold_start(self._estimate(side, rows, cols), known, rows, cols)
 
     def low_rank(self) -> tuple[Reals, Reals] | None:
-        if len(self.observations_.scales) > 1:
+        if len(self.observations_.scales) > 1 or self.observations_.is_network:
             return None
         ones = np.ones((len(self.row_factors_), 1), np.float32)
         left = np.hstack([self.row_factors_, ones])

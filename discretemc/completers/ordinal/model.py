@@ -13,7 +13,6 @@ from discretemc._utils.arrays import Codes, Floats, Singles
 from discretemc._utils.params import check_integer
 from discretemc._utils.runtime import RandomState, require_memory, seed_from, thread_count
 from discretemc.checkpoint import Checkpoint
-from discretemc.completers.latent.predictive import PredictiveCompleter
 from discretemc.completers.ordinal.fitting import Plan, fit_posterior
 from discretemc.completers.ordinal.folding import (
     blocks_have_changed,
@@ -24,11 +23,14 @@ from discretemc.completers.ordinal.folding import (
     with_new_rows,
 )
 from discretemc.completers.ordinal.posterior import Posterior
+from discretemc.completers.ties.latent import LatentTieCompleter
 from discretemc.core.shards import Entries, LocalEntries
 from discretemc.data.observations import Observations
 
+_PILOT_SHARE = 0.35  # of the sweeps
 
-class BayesianOrdinal(PredictiveCompleter):
+
+class BayesianOrdinal(LatentTieCompleter):
     """A Bayesian low-rank model with learned thresholds, which needs no tuning.
 
     Each cell has a latent value: a row bias, a column bias, a product of factors, and noise whose
@@ -96,6 +98,7 @@ class BayesianOrdinal(PredictiveCompleter):
 
     def fit_codes(self, observations: Observations) -> None:
         self.fit_entries(LocalEntries(observations))
+        self.learn_ties(self.seed_, n_sweeps=int(np.ceil(_PILOT_SHARE * self.n_sweeps_)))
 
     def fit_entries(self, entries: Entries, attributes: list[Any] | None = None) -> None:
         """Learn from entries that may lie in shards on other machines.
@@ -127,7 +130,7 @@ class BayesianOrdinal(PredictiveCompleter):
         posterior = self.posterior_
         if len(posterior.links.offsets) > 2 or posterior.links.is_ramp.any():
             return None
-        if posterior.restricted is not None:
+        if posterior.restricted is not None or self.observations_.is_network:
             return None
         return *posterior.score_factors(), posterior.ceiling
 
@@ -187,6 +190,7 @@ class BayesianOrdinal(PredictiveCompleter):
         for line, (posterior, draw) in enumerate(islice(self._parameter_draws(rng), n_draws)):
             values = posterior.sample(draw, row_codes, col_codes, rng, n_threads)
             draws[line] = self.observations_.scales.snap(values, col_codes)
+        self.correct_draws(draws, row_codes, col_codes, rng)
         return draws
 
     def _parameter_draws(self, rng: np.random.Generator) -> Iterator[tuple[Posterior, int]]:
@@ -203,5 +207,5 @@ class BayesianOrdinal(PredictiveCompleter):
             rerun = copy.copy(self)
             rerun.random_state, rerun.checkpoint = seed_from(rng), None
             with rerun.drafting(self.observations_) as draft:
-                draft.fit_codes(self.observations_)
+                draft.fit_entries(LocalEntries(self.observations_))
             posterior = rerun.posterior_

@@ -1,0 +1,1 @@
+"""What `ordinal` and `odmc` learn from rows and columns being the same nodes."""
