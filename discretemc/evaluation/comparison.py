@@ -1,6 +1,7 @@
 """Cross-validate one method, or several side by side."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,18 +11,31 @@ from sklearn.base import BaseEstimator
 from discretemc._utils.runtime import RandomState, thread_count
 from discretemc.core.protocol import Completer
 from discretemc.core.wrapping import portable_seed
+from discretemc.evaluation.lists import Metric, Metrics, default_metrics, named_metrics
 from discretemc.evaluation.scoring import METRICS, TIMES
 from discretemc.evaluation.search import Grid, GridSearch
-from discretemc.evaluation.splitting import CrossValidation, splits
+from discretemc.evaluation.splitting import CrossValidation, Split, splits
 from discretemc.evaluation.trials import run_trials
 from discretemc.registry import available, resolve
 
 Method = str | Completer
-_COLUMNS = [*METRICS, *TIMES]
 
 
 def _maker(method: Method, seed: int, n_jobs: int | None) -> Callable[[], Completer]:
     return partial(resolve, method, random_state=seed, n_jobs=n_jobs, progress=False)
+
+
+def _added_metrics(
+    metrics: Metrics, methods: Iterable[Method], folds: Sequence[Split]
+) -> dict[str, Metric]:
+    """The metrics that every method gets beyond the usual ones."""
+    if metrics is not None:
+        return named_metrics(metrics)
+    usable = []
+    for method in methods:
+        with suppress(Exception):  # its trial will report why it cannot be made
+            usable.append(resolve(method))
+    return default_metrics(usable, folds[0][0])
 
 
 def _label(method: Method) -> str:
@@ -63,6 +77,8 @@ def compare(
     test_size: float | None = None,
     symmetric: bool | None = None,
     grids: Mapping[Any, Grid] | None = None,
+    metrics: Metrics = None,
+    liked: float | None = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -80,7 +96,11 @@ def compare(
         How to split the entries; see ``evaluation.splits``. The default is five folds.
     grids : dict, optional
         From a method's label to the parameter values to try. Each training set chooses among
-        them by three folds of its own, and the search counts as fitting time.
+        them by three folds of its own, and the search counts as fitting time. It chooses by the
+        first of ``metrics``, if there are any.
+    metrics, liked
+        Ranking metrics and your own, as in ``evaluation.score``. If one method is a pure ranker,
+        all get the ranking metrics by default.
     random_state, n_jobs
         The first seeds the splits. Both go to each method that has left its own at None.
     progress : bool
@@ -103,13 +123,16 @@ def compare(
     labelled, grids = _labelled(methods), grids or {}
     _refuse_mistakes(labelled, grids)
     thread_count(n_jobs)
-    for label, grid in grids.items():
-        labelled[label] = GridSearch(labelled[label], grid, symmetric=symmetric)
     folds = splits(data, cv, test_size=test_size, symmetric=symmetric, random_state=random_state)
+    added = _added_metrics(metrics, labelled.values(), folds)
+    goal = next(iter(added.values()), "nrmse")
+    for label, grid in grids.items():
+        labelled[label] = GridSearch(labelled[label], grid, metric=goal, symmetric=symmetric)
     seed = portable_seed(random_state)
     candidates = [_maker(method, seed, n_jobs) for method in labelled.values()]
-    outcomes = run_trials(candidates, folds, "compare", progress)
-    summaries = [summarize(pd.DataFrame(each.runs, columns=_COLUMNS)) for each in outcomes]
+    outcomes = run_trials(candidates, folds, "compare", progress, metrics=added, liked=liked)
+    columns = [*METRICS, *added, *TIMES]
+    summaries = [summarize(pd.DataFrame(each.runs, columns=columns)) for each in outcomes]
     index = pd.Index(list(labelled), name="method", tupleize_cols=False)
     return pd.DataFrame(summaries, index=index).assign(error=[each.error for each in outcomes])
 
@@ -128,6 +151,8 @@ def cross_validate(
     cv: CrossValidation = 5,
     test_size: float | None = None,
     symmetric: bool | None = None,
+    metrics: Metrics = None,
+    liked: float | None = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -138,8 +163,13 @@ def cross_validate(
     """
     folds = splits(data, cv, test_size=test_size, symmetric=symmetric, random_state=random_state)
     candidate = _maker(method, portable_seed(random_state), n_jobs)
-    (outcome,) = run_trials([candidate], folds, "cross-validate", progress, raises=True)
-    columns = [*_COLUMNS, "params"] if "params" in outcome.runs[0] else _COLUMNS
+    added = _added_metrics(metrics, [method], folds)
+    (outcome,) = run_trials(
+        [candidate], folds, "cross-validate", progress, raises=True, metrics=added, liked=liked
+    )
+    columns = [*METRICS, *added, *TIMES]
+    if "params" in outcome.runs[0]:
+        columns.append("params")
     return pd.DataFrame(outcome.runs, columns=columns).rename_axis("split")
 
 
@@ -150,7 +180,7 @@ def nested_cv(
     *,
     cv: CrossValidation = 5,
     inner_cv: int = 3,
-    metric: str = "nrmse",
+    metric: Metric = "nrmse",
     symmetric: bool | None = None,
     **options: Any,
 ) -> pd.DataFrame:
@@ -159,4 +189,6 @@ def nested_cv(
     The default is the 5 x 3 scheme of the RLMC paper. ``options`` go to ``cross_validate``.
     """
     search = GridSearch(method, grid, metric=metric, cv=inner_cv, symmetric=symmetric)
+    if metric not in METRICS:
+        options.setdefault("metrics", metric)
     return cross_validate(search, data, cv=cv, symmetric=symmetric, **options)

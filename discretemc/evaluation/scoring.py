@@ -15,6 +15,7 @@ from discretemc.data.categories import renumbered
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations, as_observations
 from discretemc.data.units import Units
+from discretemc.evaluation.lists import Metrics, added_scores, default_metrics, named_metrics
 from discretemc.evaluation.metrics import accuracy, log_loss, mae, rmse
 from discretemc.thresholds.grid import FRACTIONS
 
@@ -101,7 +102,15 @@ class _TestSet:
         return total / len(cells)
 
 
-def score(completer: Completer, test: Any, *, train: Any = None) -> dict[str, float]:
+def score(
+    completer: Completer,
+    test: Any,
+    *,
+    train: Any = None,
+    metrics: Metrics = None,
+    liked: float | None = None,
+    seen: Any = None,
+) -> dict[str, float]:
     """Every metric of a fitted completer on some entries, and the time that ``predict`` took.
 
     Parameters
@@ -111,6 +120,15 @@ def score(completer: Completer, test: Any, *, train: Any = None) -> dict[str, fl
     train : Observations or wide table, optional
         What it was fitted on, which gives the levels and the spread of each column. By default
         its ``observations_``, or failing that ``test``.
+    metrics : str, function, list or dict, optional
+        More to report: ``"ndcg@10"``, ``"recall@10"``, ``"precision@10"``, ``"map@10"`` and
+        ``"coverage@10"`` of its recommendations, for any length of list, and functions of
+        ``(completer, test)``. A pure ranker, and data with one value, get those five by default.
+    liked : float, optional
+        The least test value that counts as a hit. By default the mean of the training values;
+        with one value, or with counts, every entry is a hit.
+    seen : Observations or wide table, optional
+        The histories from which to recommend, for rows that the fit never saw.
 
     Returns
     -------
@@ -121,22 +139,32 @@ def score(completer: Completer, test: Any, *, train: Any = None) -> dict[str, fl
         that have levels. Nominal columns count only in ``wrong_categories``, the share of their
         cells that are wrong. ``predict_seconds``. What does not apply is NaN.
     """
+    test = as_observations(test)
     test_set = _TestSet(completer, test, train)
+    train = test_set.train
+    wanted = default_metrics([completer], train) if metrics is None else named_metrics(metrics)
+    started = time.perf_counter()
+    added = added_scores(completer, wanted, train, test, liked=liked, seen=seen)
+    if offers(completer, "ranking"):
+        seconds = time.perf_counter() - started
+        return dict.fromkeys(METRICS, np.nan) | added | {"predict_seconds": seconds}
     started = time.perf_counter()
     answers = test_set.predictions()
     seconds = time.perf_counter() - started
     estimates = test_set.estimates() if offers(completer, "estimates") else answers
     scores = test_set.real_scores(estimates) | test_set.level_scores(answers)
     scores["wrong_categories"] = test_set.wrong_categories(answers)
-    return scores | {"log_loss": test_set.log_loss(), "predict_seconds": seconds}
+    return scores | {"log_loss": test_set.log_loss(), **added, "predict_seconds": seconds}
 
 
-def fit_and_score(completer: Completer, train: Observations, test: Observations) -> dict[str, Any]:
+def fit_and_score(
+    completer: Completer, train: Observations, test: Observations, **options: Any
+) -> dict[str, Any]:
     """``score`` after fitting the completer, with the time of the fit."""
     started = time.perf_counter()
     completer = fit_with_categories(completer, train)
     seconds = time.perf_counter() - started
-    return score(completer, test, train=train) | {"fit_seconds": seconds}
+    return score(completer, test, train=train, **options) | {"fit_seconds": seconds}
 
 
 def threshold_curve(

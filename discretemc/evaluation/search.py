@@ -12,6 +12,7 @@ from discretemc._utils.runtime import RandomState
 from discretemc.core.forwarding import WrappingCompleter
 from discretemc.core.protocol import Completer
 from discretemc.data.observations import Observations
+from discretemc.evaluation.lists import RANKING_METRICS, Metric, named_metrics
 from discretemc.evaluation.scoring import METRICS
 from discretemc.evaluation.splitting import CrossValidation, splits
 from discretemc.evaluation.trials import run_trials
@@ -42,8 +43,10 @@ class GridSearch(WrappingCompleter):
         It is copied, never changed. Without ``set_params``, parameters are set as attributes.
     grid : dict or list of dicts
         The values to try for each parameter, as in scikit-learn's ``ParameterGrid``.
-    metric : str
+    metric : str or function
         The column of ``compare`` to choose by. On one scale ``"nrmse"`` chooses as ``"rmse"``.
+        It may be a ranking metric such as ``"ndcg@10"``, or a function of ``(completer, test)``
+        that is higher for a better completer.
     cv, test_size, symmetric
         How to split the entries; see ``splits``.
     random_state, n_jobs
@@ -72,7 +75,7 @@ class GridSearch(WrappingCompleter):
         completer: Completer | str,
         grid: Grid,
         *,
-        metric: str = "nrmse",
+        metric: Metric = "nrmse",
         cv: CrossValidation = 3,
         test_size: float | None = None,
         symmetric: bool | None = None,
@@ -98,7 +101,10 @@ class GridSearch(WrappingCompleter):
     def prepare(self, observations: Observations, seed: int) -> Any:
         from sklearn.model_selection import ParameterGrid
 
-        check_choice("metric", self.metric, METRICS)
+        if not callable(self.metric) and "@" not in str(self.metric):
+            check_choice("metric", self.metric, (*METRICS, *RANKING_METRICS))
+        added = named_metrics(None if self.metric in METRICS else self.metric)
+        name = next(iter(added), str(self.metric))
         settings = list(ParameterGrid(self.grid))
         folds = splits(
             observations,
@@ -110,14 +116,13 @@ class GridSearch(WrappingCompleter):
         candidates = [partial(self._candidate, setting, seed) for setting in settings]
         for make in candidates:
             make()  # a misspelt parameter is the caller's slip, not a setting that failed
-        outcomes = run_trials(candidates, folds, "search", self.progress)
+        outcomes = run_trials(candidates, folds, "search", self.progress, metrics=added)
         errors = [outcome.error for outcome in outcomes]
-        means = np.array(
-            [np.mean([run[self.metric] for run in each.runs] or np.nan) for each in outcomes]
-        )
+        means = np.array([np.mean([run[name] for run in each.runs] or np.nan) for each in outcomes])
         if np.isnan(means).all():
             cause = next(filter(None, errors), "it does not apply to this method and data")
-            raise ValueError(f"no setting in the grid has a {self.metric}: {cause}")
-        self.best_params_ = settings[np.nanargmin(-means if self.metric == "accuracy" else means)]
-        self.results_ = pd.DataFrame({"params": settings, self.metric: means, "error": errors})
+            raise ValueError(f"no setting in the grid has a {name}: {cause}")
+        is_higher_better = bool(added) or name == "accuracy"
+        self.best_params_ = settings[np.nanargmin(-means if is_higher_better else means)]
+        self.results_ = pd.DataFrame({"params": settings, name: means, "error": errors})
         return self._candidate(self.best_params_, seed)

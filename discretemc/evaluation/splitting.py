@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from discretemc._utils.arrays import Bools, Integers
 from discretemc._utils.params import check_integer, check_number
@@ -110,3 +111,74 @@ def holdout(
 ) -> Split:
     """One random ``train, test``. The parameters are those of ``splits``."""
     return splits(data, 1, test_size=test_size, symmetric=symmetric, random_state=random_state)[0]
+
+
+def _parted(observations: Observations, is_test: Bools) -> Split:
+    if observations.is_undirected:
+        raise ValueError("an undirected tie belongs to two rows: split a network with holdout")
+    if is_test.all() or not is_test.any():
+        raise ValueError("there is too little data to split: one side would have no entries")
+    return observations.take(~is_test), observations.take(is_test)
+
+
+def _last_of_each_row(observations: Observations, order: Any, test_size: float) -> Bools:
+    """The entries that come last in their row by ``order``, sparing each row's first."""
+    counts = observations.row_counts[observations.row_codes]
+    if isinstance(test_size, int):
+        n_test = np.full(len(counts), check_integer("test_size", test_size))
+    else:
+        n_test = np.rint(check_number("test_size", test_size, 0, 1, strict=True) * counts)
+    places = pd.Series(order).groupby(observations.row_codes).rank(method="first").to_numpy()
+    return places > np.maximum(counts - n_test, 1)
+
+
+def holdout_by_row(data: Any, test_size: float = 0.25, *, random_state: RandomState = 0) -> Split:
+    """``train, test``, where each row gives that share of its entries to the test, at random.
+
+    A whole number is a count: 1 leaves one out. Each row keeps at least one entry in ``train``.
+    Give ``cv=[split]`` to ``compare`` or ``GridSearch``.
+
+    Examples
+    --------
+    >>> seen = Observations([0, 0, 0, 1, 1, 2], list("abcaba"), [1] * 6)
+    >>> holdout_by_row(seen, 1)[1].row_counts.tolist()
+    [1, 1, 0]
+    """
+    observations = as_observations(data)
+    order = np.random.default_rng(portable_seed(random_state)).random(len(observations))
+    return _parted(observations, _last_of_each_row(observations, order, test_size))
+
+
+def holdout_by_time(
+    data: Any, times: Any, test_size: float = 0.25, *, by_row: bool = False
+) -> Split:
+    """``train, test``, where the test has the latest entries.
+
+    Parameters
+    ----------
+    data : Observations
+    times : array-like
+        A number or date for each entry, in the order of ``data.to_frame()``.
+    test_size : float
+        The share of the entries to test on. Those of one moment all stay on one side.
+    by_row : bool
+        Whether to take each row's own latest entries, as many as ``holdout_by_row`` would.
+
+    Examples
+    --------
+    >>> seen = Observations([0, 0, 1, 1], list("abab"), [1] * 4)
+    >>> holdout_by_time(seen, [2020, 2024, 2021, 2022])[1].to_frame()["col"].tolist()
+    ['b']
+    """
+    observations, moments = as_observations(data), pd.Series(times).infer_objects()
+    if len(moments) != len(observations):
+        raise ValueError(f"there are {len(moments):,} times for {len(observations):,} entries")
+    if moments.dtype.kind not in "iufMm":
+        raise TypeError(f"times must be numbers or dates, not {moments.dtype}: use pd.to_datetime")
+    if moments.isna().any():
+        raise ValueError(f"the time at position {moments.isna().argmax()} is missing")
+    n_earlier = moments.rank(method="min").to_numpy() - 1
+    if by_row:
+        return _parted(observations, _last_of_each_row(observations, n_earlier, test_size))
+    share = check_number("test_size", test_size, 0, 1, strict=True)
+    return _parted(observations, n_earlier >= round((1 - share) * len(observations)))

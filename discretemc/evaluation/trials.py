@@ -26,10 +26,12 @@ def run_trials(
     progress: bool,
     *,
     raises: bool = False,
+    **options: Any,
 ) -> list[Outcome]:
     """The outcome of each candidate, which is a function that makes an unfitted completer.
 
     A candidate that fails on a split is not tried again. With ``raises``, its error is raised.
+    ``options`` go to ``score``.
     """
     outcomes = [Outcome() for _ in candidates]
     # One split at a time, as each holds a copy of the entries.
@@ -39,7 +41,7 @@ def run_trials(
         if outcome.error:
             continue
         try:
-            outcome.runs.append(_run(for_trial(make()), fold))
+            outcome.runs.append(_run(for_trial(make()), fold, options))
         except Exception as error:
             if raises:
                 raise
@@ -48,6 +50,6 @@ def run_trials(
     return outcomes
 
 
-def _run(completer: Any, fold: Split) -> dict[str, Any]:
-    scores = fit_and_score(completer, *fold)
+def _run(completer: Any, fold: Split, options: dict[str, Any]) -> dict[str, Any]:
+    scores = fit_and_score(completer, *fold, **options)
     return scores | {"params": completer.best_params_} if offers(completer, "tuning") else scores
