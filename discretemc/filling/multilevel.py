@@ -21,6 +21,7 @@ _MOST_PREDICTORS = 20
 _MOST_CATEGORIES = 20
 _MOST_TIMES = 60
 _GLANCE = 20_000
+_MANY_ROWS = 50_000
 _SWEEPS = 4
 _BURN_IN = 10
 _LATENT_BURN_IN = 60
@@ -282,4 +283,6 @@ class Multilevel:
         n_sweeps = _LATENT_BURN_IN if has_latent else _BURN_IN
         for table in tables:
             yield self._revised(table, rng, n_sweeps)
-            n_sweeps = _SWEEPS
+            # Many rows leave the parameters little room to move.
+            is_settled = len(table) > _MANY_ROWS and not has_latent
+            n_sweeps = min(_SWEEPS, len(self.responses)) if is_settled else _SWEEPS

@@ -177,7 +177,6 @@ def draw_tables(
     if len(draws) != n_draws:
         raise ValueError(f"the method gave {len(draws)} draws, not {n_draws}")
     rng, tables = np.random.default_rng([seed_from(random_state), 1]), []
-    for draw in draws:
-        values = legal(draw, model, seen.scales, cols)
+    for values in plan.structure.draws((legal(d, model, seen.scales, cols) for d in draws), rng):
         tables.append(plan.filled(_shifted(values, plan.cols, amounts, plan.read, rng)))
     return MultipleImputation(tables, plan, model, traces)

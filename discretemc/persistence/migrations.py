@@ -112,6 +112,7 @@ def _give_imputer_a_schema(attributes: Fields) -> Fields:
     attributes["schema_"] = Schema(tuple(columns), scales)
     attributes["features_with_gaps_"] = np.arange(len(columns))
     attributes["folds_in_"] = False  # it goes on giving the level nearest the mean
+    attributes["quantiles_"] = None
     return attributes
 
 
