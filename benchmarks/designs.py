@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import expit
 from scipy.stats import norm
 
-from benchmarks.analyses import Estimates, glm, mean_of, regression
+from benchmarks.analyses import Estimates, glm, mean_of, pick, regression
 
 Generator = np.random.Generator
 
@@ -45,8 +45,8 @@ def dropout(n_visits: int = 4, n_rows: int = 500) -> Design:
         return pd.DataFrame(visits, columns=[f"visit{k + 1}" for k in range(n_visits)])
 
     def analyse(table: pd.DataFrame) -> Estimates:
-        first, last = table.iloc[:, 0], table.iloc[:, -1]
-        fisher_z = np.arctanh(first.corr(last)), 1 / (n_rows - 3)
+        first, last = table["visit1"], table[f"visit{n_visits}"]
+        fisher_z = np.arctanh(np.corrcoef(first, last)[0, 1]), 1 / (n_rows - 3)
         return {"last mean": mean_of(last), "correlation": fisher_z}
 
     truth = {"last mean": 0.0, "correlation": np.arctanh(0.7 ** (n_visits - 1))}
@@ -66,7 +66,7 @@ def linear(
         return table.assign(y=hidden(outcome, chance, rng))
 
     def analyse(table: pd.DataFrame) -> Estimates:
-        return {"mean": mean_of(table["y"])} | regression(table["y"], table[names])
+        return {"mean": mean_of(table["y"])} | regression(table["y"], pick(table, *names))
 
     return Design(draw, analyse, {"mean": 0.0, "x1": slopes[0], "x2": slopes[1]})
 
@@ -82,7 +82,7 @@ def nominal(n_rows: int = 500) -> Design:
         return pd.DataFrame({"group": groups[group], "x": x, "y": hidden(y, chances[group], rng)})
 
     def analyse(table: pd.DataFrame) -> Estimates:
-        predictors = table[["x"]].assign(**{name: table["group"] == name for name in groups[1:]})
+        predictors = {"x": table["x"]} | {name: table["group"] == name for name in groups[1:]}
         return {"mean": mean_of(table["y"])} | regression(table["y"], predictors)
 
     return Design(draw, analyse, {"mean": effects.mean(), "east": effects[1]})
@@ -116,7 +116,7 @@ def products(n_rows: int = 500) -> Design:
 
     def analyse(table: pd.DataFrame) -> Estimates:
         x, z = table["x"], table["z"]
-        return regression(table["y"], table[["x", "z"]].assign(interaction=x * z, square=x**2))
+        return regression(table["y"], {"x": x, "z": z, "interaction": x * z, "square": x**2})
 
     return Design(draw, analyse, {"interaction": 0.5, "square": 0.3})
 
@@ -159,7 +159,7 @@ def two_slopes(
 
     def analyse(table: pd.DataFrame) -> Estimates:
         means = {"mean y": mean_of(table["y"]), "mean x1": mean_of(table["x1"])}
-        return means | regression(table["y"], table[["x1", "x2"]])
+        return means | regression(table["y"], pick(table, "x1", "x2"))
 
     means = {"y": 0.5 * x1_mean, "x1": x1_mean}
     truth = {f"mean {col}": mean for col, mean in means.items() if col in gaps}
@@ -179,7 +179,7 @@ def generalized(family: str, gaps: dict[str, str], n_rows: int = 500) -> Design:
         return table.assign(**{col: hidden_by(table[col], table[gaps[col]], rng) for col in gaps})
 
     def analyse(table: pd.DataFrame) -> Estimates:
-        return {"mean": mean_of(table["y"])} | glm(table["y"], table[["x", "z"]], family)
+        return {"mean": mean_of(table["y"])} | glm(table["y"], pick(table, "x", "z"), family)
 
     def mean_given(x: float) -> float:
         return np.mean(inverse_link(base + slope * x + effect * np.arange(2)))
@@ -198,8 +198,7 @@ def category(shares: Sequence[float], effects: Sequence[float], n_rows: int = 50
         return pd.DataFrame({"group": hidden_by(pd.Series(groups[group]), y, rng), "x": x, "y": y})
 
     def analyse(table: pd.DataFrame) -> Estimates:
-        words = table["group"].to_numpy()
-        predictors = table[["x"]].assign(**{name: words == name for name in groups[1:]})
+        predictors = {"x": table["x"]} | {name: table["group"] == name for name in groups[1:]}
         return {"share": mean_of(predictors["east"])} | regression(table["y"], predictors)
 
     return Design(draw, analyse, {"share": shares[1], "east": effects[1], "south": effects[2]})
@@ -219,9 +218,9 @@ def likert(cuts: Sequence[float], n_items: int = 4, n_rows: int = 400) -> Design
         return table
 
     def analyse(table: pd.DataFrame) -> Estimates:
-        score = pd.Series(table[items].to_numpy(float).mean(axis=1))
+        score = np.mean([table[item] for item in items], axis=0)
         shares = {"score": mean_of(score), "top": mean_of(table["q1"] == len(cuts) + 1)}
-        return shares | regression(score, table[["x"]])
+        return shares | regression(score, pick(table, "x"))
 
     # An item's latent value is standard normal, and correlates with x at 0.4.
     truth = {"score": 1 + norm.sf(cuts).sum(), "top": norm.sf(cuts[-1])}

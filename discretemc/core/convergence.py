@@ -6,8 +6,8 @@ import numpy as np
 
 from discretemc._utils.arrays import Floats
 
-MOST_RHAT = 1.1
-"""Chains are taken to agree if ``split_rhat`` is no higher."""
+MOST_RHAT = 1.2
+"""Chains are taken to agree if ``split_rhat`` is no higher (Brooks and Gelman 1998)."""
 
 
 class Chains(NamedTuple):

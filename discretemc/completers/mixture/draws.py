@@ -1,0 +1,121 @@
+"""Multiple imputation of a table: one chain for each draw, run until the chains agree."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from discretemc._utils.arrays import Codes, Floats, Integers
+from discretemc._utils.runtime import require_memory, single_threaded_blas
+from discretemc.completers.mixture.draws_chained import ChainedSampler, Equations, uninformed_pairs
+from discretemc.completers.mixture.draws_joint import JointSampler, components_for, needs_mixture
+from discretemc.completers.mixture.views import choose_views
+from discretemc.core.convergence import MOST_RHAT, Chains, split_rhat
+from discretemc.data.labels import plain
+from discretemc.data.observations import Observations
+from discretemc.data.scales import Scale
+
+_FEWEST_CHAINS = 4
+_CELLS_PER_BATCH = 2**17
+_WARMUP_STEPS, _FIRST_STEPS, _MOST_STEPS = 2, 8, 32
+_MOST_CATEGORIES = 256
+
+Batch = ChainedSampler | JointSampler
+NewBatch = Callable[[int, np.random.Generator], Batch]
+
+
+def _range_of(scale: Scale) -> tuple[float, float]:
+    is_closed = len(scale.levels) > 0 and not scale.is_open
+    return (scale.levels[0], scale.levels[-1]) if is_closed else scale.bounds
+
+
+def _choose_sampler(
+    table: Floats, n_categories: Integers, bounds: Floats, rng: np.random.Generator
+) -> tuple[NewBatch, bool]:
+    """What starts a batch of chains, and whether their first step is already an exact draw."""
+    view, is_uninformed = choose_views(table, n_categories)[-1], uninformed_pairs(table)
+    equations = Equations(table, view, bounds, is_uninformed)
+    # A mixture would make up a relation between columns that are never seen to vary together.
+    may_mix = not equations.is_monotone and not is_uninformed.any()
+    if may_mix and needs_mixture(table, view, n_categories, rng):
+        size = components_for(len(table))
+        return partial(JointSampler, table, view, n_categories, size), False
+    return partial(ChainedSampler, equations), equations.is_monotone
+
+
+def _run(batches: Sequence[Batch], n_steps: int, pool: ThreadPoolExecutor) -> Floats:
+    """The traces of that many more steps, as [chain, step, column]."""
+
+    def traces_of(batch: Batch) -> Floats:
+        return np.stack([batch.step() for _ in range(n_steps)], axis=1)
+
+    return np.concatenate(list(pool.map(traces_of, batches)))
+
+
+def _run_until_agreed(batches: Sequence[Batch], pool: ThreadPoolExecutor) -> Floats:
+    _run(batches, _WARMUP_STEPS, pool)
+    traces = _run(batches, _FIRST_STEPS, pool)
+    while (split_rhat(traces) > MOST_RHAT).any() and traces.shape[1] < _MOST_STEPS:
+        traces = np.concatenate([traces, _run(batches, traces.shape[1], pool)], axis=1)
+    return traces
+
+
+def _warn_if_disagreeing(traces: Floats, seen: Observations) -> None:
+    rhat = np.nan_to_num(split_rhat(traces))
+    if rhat.max() > MOST_RHAT:
+        warnings.warn(
+            f"after {traces.shape[1]} steps the chains still disagree about "
+            f"{(rhat > MOST_RHAT).sum()} of the columns, most about "
+            f"{plain(seen.col_labels[rhat.argmax()])!r} (R-hat {rhat.max():.2f})",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+
+
+def draw_chains(
+    seen: Observations,
+    table: Floats,
+    lines: Integers,
+    cols: Codes,
+    n_draws: int,
+    seed: int,
+    n_threads: int,
+) -> Chains:
+    """Draws of the cells ``table[lines, cols]``. An observed cell keeps its value.
+
+    The table has the columns of ``seen``, and then any features of the rows.
+    """
+    scales, n_cols, n_chains = seen.scales, seen.shape[1], max(n_draws, _FEWEST_CHAINS)
+    require_memory(8 * n_chains * (table.size + len(cols)), f"{n_draws:,} draws of this table")
+    bounds = np.tile([-np.inf, np.inf], (table.shape[1], 1))
+    bounds[:n_cols] = [_range_of(scales[scale]) for scale in scales.of_column]
+    n_categories = np.zeros(table.shape[1], int)
+    for col in np.flatnonzero(scales.is_nominal[scales.of_column]):
+        n_categories[col] = len(scales[scales.of_column[col]].levels)
+
+    rng = np.random.default_rng(seed)
+    # The batches depend on the table alone, so that the number of threads changes no draw.
+    n_batches = min(n_chains * table.size // _CELLS_PER_BATCH + 1, n_chains)
+    sizes = [len(part) for part in np.array_split(np.arange(n_chains), n_batches)]
+    with single_threaded_blas(), ThreadPoolExecutor(n_threads) as pool:
+        new_batch, is_exact = _choose_sampler(table, n_categories, bounds, rng)
+        batches = list(pool.map(new_batch, sizes, rng.spawn(n_batches)))
+        traces = _run(batches, 1, pool) if is_exact else _run_until_agreed(batches, pool)
+    traces = traces[:, :, :n_cols]
+    _warn_if_disagreeing(traces, seen)
+
+    draws = np.tile(np.where(cols < 0, np.nan, table[lines, cols]), (n_draws, 1))
+    is_wanted, gaps = np.isnan(draws[0]), [batch.gaps() for batch in batches]
+    for col in np.unique(cols[is_wanted]).tolist():
+        cells = np.flatnonzero(is_wanted & (cols == col))
+        if col in gaps[0]:
+            positions = np.cumsum(np.isnan(table[:, col]))[lines[cells]] - 1
+            draws[:, cells] = np.concatenate([own[col] for own in gaps])[:n_draws, positions]
+        else:  # a column with no entries is like the others on its scale
+            is_alike = scales.of(seen.col_codes) == scales.of(cols[cells[:1]])
+            alike = seen.values[is_alike] if is_alike.any() else seen.values
+            draws[:, cells] = rng.choice(alike, (n_draws, len(cells)))
+    return Chains(np.array([scales.snap(draw, cols) for draw in draws]), traces)
