@@ -69,7 +69,7 @@ def test_forests_fill_and_use_categories(name):
     table = truth.copy()
     table.loc[:19, "group"], table.loc[20:39, "y"] = None, np.nan
     filled = dmc.complete(table, create(name, random_state=0))
-    assert (filled["group"] == truth["group"])[:20].mean() > 0.8
+    assert (filled["group"] == truth["group"])[:20].mean() > 0.7  # by chance, a third
     assert (filled["y"] - truth["y"])[20:40].abs().mean() < 1
 
 

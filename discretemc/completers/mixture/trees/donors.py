@@ -12,7 +12,7 @@ from discretemc._utils.records import record
 # match by chance. These edges cut it into grades; below the first there is no donor.
 _GRADE_EDGES = np.array([-2.0, 0.0, 2.0, 5.0, 9.0])
 _PENALTY = 1.5  # for each value that differs
-_LEAST_GAIN = 0.01  # of the squared error
+_LEAST_GAIN = 0.03  # of the squared error
 
 
 @record("mixture.donors")

@@ -26,7 +26,7 @@ _ROWS_FOR_HALF_WEIGHT = 400
 class Forest:
     """Extremely randomised trees, as the kernel lays them out, on the features ``inputs``.
 
-    ``weight`` is the forest's share of the answer, and ``span`` the range of its estimates.
+    ``weight`` is the forest's share of the answer, and ``span`` the range of its targets.
     """
 
     inputs: Integers
@@ -95,7 +95,7 @@ def grow_regressor(
     slope = (errors @ changes + prior * _MOST_WEIGHT) / (changes @ changes + prior)
     weight, span = (
         float(np.clip(slope, 0, _MOST_WEIGHT)),
-        np.array([estimates.min(), estimates.max()]),
+        np.array([targets.min(), targets.max()], float),
     )
     return Forest(inputs, splits, children, values, weight, span), estimates
 
