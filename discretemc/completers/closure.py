@@ -128,7 +128,7 @@ class _Motion:
         is_core, tied, followers = _order_nodes(graph, n_rows, component, rank)
         nodes = np.concatenate([tied, followers])
         anchors, spare_cells = _choose_anchors(graph, is_core, nodes, rank)
-        n_free = np.count_nonzero(anchors[: len(tied)] < 0)
+        n_free = int(np.count_nonzero(anchors[: len(tied)] < 0))
         _check_work(len(nodes), len(tied), min(n_free, spare_cells.shape[1]), rank)
 
         rng = np.random.default_rng(0)
@@ -137,7 +137,7 @@ class _Motion:
         inverses[anchors >= 0] = factors[anchors[anchors >= 0]]
         tangent.invert_each(inverses, n_threads)
         first = slice(len(tied))
-        free = _random(rng, np.count_nonzero(anchors < 0))
+        free = _random(rng, int(np.count_nonzero(anchors < 0)))
         free[:n_free] = _free_values(
             (factors, tied, anchors[first], inverses[first]), spare_cells, rng, n_threads
         )

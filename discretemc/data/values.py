@@ -109,9 +109,9 @@ def read_values(column: Any, scale: Scale | None, place: Place) -> tuple[Floats,
         present = np.flatnonzero(column.notna())
         if not len(present):
             return np.full(len(column), np.nan), scale
-        position = next((p for p in present if not is_number(column.iloc[p])), present[0])
+        position = int(next((p for p in present if not is_number(column.iloc[p])), present[0]))
         raise TypeError(
-            f"the value {plain(column.iloc[position])!r} at {place(int(position))} is text or an "
+            f"the value {plain(column.iloc[position])!r} at {place(position)} is text or an "
             "unordered category; give the order with levels=[lowest, ..., highest]"
         )
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":

@@ -79,7 +79,8 @@ def _losses(loss: Any, read: Reading, model: Any) -> Any:
 
 
 def _is_fitted_by_loss(model: Any) -> bool:
-    return "loss" in parameters_of(type(model))
+    kind: type = type(model)
+    return "loss" in parameters_of(kind)
 
 
 def _fit(model: Any, seen: Observations, fit_params: dict[str, Any]) -> Any:

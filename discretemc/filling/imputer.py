@@ -208,7 +208,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         frame = self._frame(X)
         self._check_columns(X, frame)
         read = self.schema_.read_by_position(X if is_foreign(X) else frame, frame)
-        has_new_gap = read.is_gap.any(axis=0)
+        has_new_gap = read.is_gap.sum(axis=0) > 0
         has_new_gap[self.features_with_gaps_] = False  # those were named by fit
         self._report(read, has_new_gap)
         rows, cols = read.gaps(read.is_gap)

@@ -198,7 +198,8 @@ class Reading:
             block, levels = self.cells[:, cols], scales[scale].levels
             rows, own = np.nonzero(~np.isin(block, levels) & ~np.isnan(block))
             is_off = is_off_level(
-                block[rows, own], scales.nearest_levels(block[rows, own], cols[own])
+                block[rows, own],
+                scales.nearest_levels(block[rows, own], cols[own].astype(np.int32)),
             )
             if is_off.any():
                 first = is_off.argmax()
