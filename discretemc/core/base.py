@@ -22,6 +22,7 @@ from discretemc.data.indicators import needs_indicators
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations, as_observations
 from discretemc.data.repeats import Duplicates
+from discretemc.ranking.feedback import has_one_value
 from discretemc.ranking.recommending import By, recommend
 from discretemc.ranking.similarity import factor_tables, similar
 from discretemc.tables.errors import listed, warn
@@ -218,7 +219,9 @@ class BaseCompleter(SharedModel):
 
     def predict(self, rows: Any, cols: Any) -> NDArray[Any]:
         """Each cell's legal level if the method is discrete, else its real-valued estimate."""
-        if _has_one_value(self.fitted_observations()) and not self.is_ranker:
+        seen = self.fitted_observations()
+        may_warn = not (self.is_ranker or _IS_FITTING.get())
+        if may_warn and len(seen.scales.levels) <= 1 and has_one_value(seen):
             warn("every entry has the same value, so there is nothing to estimate: use recommend")
         if not self.discrete:
             return self.predict_continuous(rows, cols)
@@ -367,11 +370,3 @@ def _gains_features(previous: Observations, merged: Observations) -> bool:
     gains_rows = previous.row_features is None and merged.row_features is not None
     gains_cols = previous.col_features is None and merged.col_features is not None
     return gains_rows or gains_cols
-
-
-def _has_one_value(observations: Observations) -> bool:
-    """Whether there is one scale with one level, or one real value, as with clicks."""
-    scales, values = observations.scales, observations.values
-    if len(scales) > 1 or len(scales.levels) > 1 or observations.n_remote or _IS_FITTING.get():
-        return False
-    return bool(values[0] == values[-1] and values.min() == values.max())

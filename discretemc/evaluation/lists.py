@@ -10,7 +10,7 @@ import pandas as pd
 from discretemc._utils.arrays import Bools, Floats, Integers
 from discretemc.core.protocol import offers
 from discretemc.data.observations import Observations
-from discretemc.ranking.feedback import feedback_of
+from discretemc.ranking.feedback import feedback_of, has_one_value
 from discretemc.ranking.recommending import recommend
 
 Metric = str | Callable[[Any, Observations], float]
@@ -103,6 +103,5 @@ def added_scores(
 
 def default_metrics(completers: Iterable[Any], train: Observations) -> dict[str, Metric]:
     """The ranking metrics, where errors in the values would say nothing; else none."""
-    has_one_value = len(train) > 0 and train.values.min() == train.values.max()
-    needs_ranking = has_one_value or any(offers(each, "ranking") for each in completers)
+    needs_ranking = has_one_value(train) or any(offers(each, "ranking") for each in completers)
     return named_metrics(RANKING_METRICS if needs_ranking else None)

@@ -17,6 +17,7 @@ from discretemc.data.observations import Observations, as_observations
 from discretemc.data.units import Units
 from discretemc.evaluation.lists import Metrics, added_scores, default_metrics, named_metrics
 from discretemc.evaluation.metrics import accuracy, log_loss, mae, rmse
+from discretemc.ranking.feedback import has_one_value
 from discretemc.thresholds.grid import FRACTIONS
 
 _OF_LEVELS = {"discrete_rmse": rmse, "discrete_mae": mae, "accuracy": accuracy}
@@ -145,7 +146,7 @@ def score(
     wanted = default_metrics([completer], train) if metrics is None else named_metrics(metrics)
     started = time.perf_counter()
     added = added_scores(completer, wanted, train, test, liked=liked, seen=seen)
-    if offers(completer, "ranking"):
+    if offers(completer, "ranking") or (wanted and has_one_value(train)):
         seconds = time.perf_counter() - started
         return dict.fromkeys(METRICS, np.nan) | added | {"predict_seconds": seconds}
     started = time.perf_counter()

@@ -317,6 +317,7 @@ MODEL_SHAPES: dict[str, Shapes] = {
         "state_.fractions": _has_a_fraction_for_each_threshold,
     },
     "RLMC": {"observations_": "[rows, cols]", "state_.columns.counts": "[cols + 1] < rows + 1"},
+    "EASE": {"observations_": "[rows, cols]", "weights_": "float32[cols, cols]"},
     "FactorModel": {
         "observations_": "[rows, cols]",
         "rank_": "rank",

@@ -13,6 +13,14 @@ from discretemc.data.units import Units
 _LEAST_SKEW_OF_COUNTS = 1.5
 
 
+def has_one_value(observations: Observations) -> bool:
+    """Whether all entries are alike, as clicks are."""
+    values = observations.values
+    if not len(values) or observations.n_remote or values[0] != values[-1]:
+        return False
+    return bool(values.min() == values.max())
+
+
 def _are_counts(observations: Observations, units: Units) -> bool:
     """Whole numbers with a long upper tail, such as plays, and not the marks of a rating scale."""
     values, scales = observations.values, observations.scales
@@ -59,8 +67,7 @@ def feedback_of(observations: Observations) -> Feedback:
         if len(values) and _are_counts(observations, units):
             feedback = Feedback(units, True, float(np.log1p(values).mean()))
         else:
-            has_one_value = len(values) > 0 and values.min() == values.max()
-            feedback = Feedback(units, bool(has_one_value) and not observations.n_remote)
+            feedback = Feedback(units, has_one_value(observations))
         _FEEDBACK[observations] = feedback
     return _FEEDBACK[observations]
 

@@ -21,7 +21,7 @@ from discretemc.ranking.feedback import feedback_of, histories_of
 
 _ROW_DAMPING = 0.25
 _COLUMN_DAMPING = 0.3
-_POPULARITY_WEIGHT = 0.01
+_POPULARITY_WEIGHT = 0.05
 _N_ITERATIONS = 4
 _LANES = 8
 # With implicit feedback no estimate helps to tell the columns apart, so more directions must.

@@ -94,7 +94,7 @@ def check_liking(completer: Any) -> None:
     """The products of ``liking_factors`` are high where estimates are, and near 0 at the mean."""
     train, test = planted()
     model = fitted(completer, train)
-    factors = model.liking_factors(test.row_codes)
+    factors = model.liking_factors(test.row_codes) if offers(model, "liking") else None
     if factors is None:
         return
     left, right = map(np.asarray, factors)

@@ -27,6 +27,7 @@ from discretemc.core.shards import Entries, LocalEntries
 from discretemc.data.observations import Observations
 from discretemc.data.tails import robust_units, winsorize
 from discretemc.data.units import LogScale, Units
+from discretemc.ranking.by_choice import LOG_ODDS_PER_DEVIATION
 
 _LARGE = 400_000
 _PAPER_LEARNING_RATE = 0.06
@@ -332,6 +333,13 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
         center, spread = self.units_.center, self.units_.spread
         biases = self.col_biases_ + ((center[:-1] - center[-1]) / spread[:-1]).astype(np.float32)
         return left, np.column_stack([self.col_factors_, biases])
+
+    def liking_factors(self, rows: Codes) -> tuple[Singles, Singles]:
+        """Factors of the log-odds that those rows give each column a value above the mean."""
+        row_ones, col_ones = np.ones(len(rows), np.float32), np.ones_like(self.col_biases_)
+        left = np.column_stack([self.row_factors_[rows], self.row_biases_[rows], row_ones])
+        right = np.column_stack([self.col_factors_, col_ones, self.col_biases_])
+        return left * np.float32(LOG_ODDS_PER_DEVIATION), right
 
     @property
     def row_factors_(self) -> Singles:

@@ -128,11 +128,22 @@ class BayesianOrdinal(LatentTieCompleter):
     def screening(self) -> tuple[Singles, Singles, Callable[[Codes, Floats], Floats]] | None:
         """Factors that nearly order each row's estimates, and a bound that makes up the rest."""
         posterior = self.posterior_
-        if len(posterior.links.offsets) > 2 or posterior.links.is_ramp.any():
-            return None
-        if posterior.restricted is not None or self.observations_.is_network:
+        if not posterior.has_one_link_of_steps or self.observations_.is_network:
             return None
         return *posterior.score_factors(), posterior.ceiling
+
+    def liking_factors(self, rows: Codes) -> tuple[Singles, Singles] | None:
+        """Factors of the log-odds that those rows give each column a value above the mean."""
+        posterior = self.posterior_
+        return posterior.liking_factors(rows) if posterior.has_one_link_of_steps else None
+
+    @property
+    def row_factors_(self) -> Singles:
+        return self.posterior_.rows.factors[:-1]
+
+    @property
+    def col_factors_(self) -> Singles:
+        return self.posterior_.cols.factors[:-1]
 
     def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
         n_threads = thread_count(self.n_jobs)
