@@ -20,19 +20,26 @@ from discretemc.data.units import Units
 
 log = logging.getLogger(__name__)
 
-_MOST_COLUMNS = 60  # the mixture's cost is cubic in a row's gaps
-_MOST_COLUMNS_FOR_DRAWS = 120
+# The mixture is ruled out beyond these. Its cost is cubic in a row's gaps.
+_MOST_COLUMNS = 120
 _LEAST_DENSITY = 0.25
+_LEAST_ROWS_PER_COLUMN = 2
+# It needs no trial within these.
+_FEW_COLUMNS, _MANY_COLUMNS = 12, 60
 _FULL_DENSITY = 0.5
-_ROWS_PER_COLUMN = 2
-_FEWEST_TRIAL_ENTRIES = 2000
-_MOST_TRIAL_ENTRIES = 20_000
+_AMPLE_ROWS_PER_COLUMN = 20
+
+_FEWEST_TRIAL_ENTRIES, _MOST_TRIAL_ENTRIES = 2000, 20_000
+_TRIAL_ROWS_PER_COLUMN = 6
 _ORDINAL_ONLY = ("rank", "n_sweeps", "checkpoint")
 
 
 class Choice(NamedTuple):
     method: str
     reason: str
+
+
+_TALL = Choice("mixture", "the table is tall")
 
 
 class Auto(WrappingCompleter):
@@ -98,7 +105,7 @@ class Auto(WrappingCompleter):
         names = ("random_state", "n_jobs", "progress", *_ORDINAL_ONLY)
         return registry.resolve(method, **{name: getattr(self, name) for name in names})
 
-    def _why_not_mixture(self, seen: Observations, most_columns: int) -> str | None:
+    def _why_not_mixture(self, seen: Observations) -> str | None:
         if given := [name for name in _ORDINAL_ONLY if getattr(self, name) is not None]:
             return f"{given[0]} was given"
         if seen.row_features is not None or seen.col_features is not None:
@@ -106,32 +113,37 @@ class Auto(WrappingCompleter):
         if seen.is_network:
             return "it is a network"
         n_rows, n_cols = np.count_nonzero(seen.row_counts), seen.shape[1]
-        if n_cols > most_columns or n_rows < _ROWS_PER_COLUMN * n_cols:
+        if n_cols > _MOST_COLUMNS or n_rows < _LEAST_ROWS_PER_COLUMN * n_cols:
             return "the matrix is wide"
         if len(seen) < _LEAST_DENSITY * n_rows * n_cols:
             return "the matrix is sparse"
         return None
 
     def _by_shape(self, seen: Observations) -> Choice | None:
-        if reason := self._why_not_mixture(seen, _MOST_COLUMNS):
+        if reason := self._why_not_mixture(seen):
             return Choice("ordinal", reason)
-        if len(seen) < _FEWEST_TRIAL_ENTRIES or not _may_be_low_rank(seen):
-            return Choice("mixture", "the table is tall")
+        if not _may_be_low_rank(seen):
+            return _TALL
+        if len(seen) < _FEWEST_TRIAL_ENTRIES:
+            return Choice("ordinal", "the table is small")
         return None
 
     def _by_trial(self, seen: Observations) -> Choice:
         seed = seed_from(self.random_state)
-        is_sampled = np.random.default_rng(seed).random(seen.shape[0])
-        is_sampled = is_sampled < _MOST_TRIAL_ENTRIES / len(seen)
+        n_rows, n_cols = seen.shape
+        share = max(_MOST_TRIAL_ENTRIES / len(seen), _TRIAL_ROWS_PER_COLUMN * n_cols / n_rows)
+        is_sampled = np.random.default_rng(seed).random(n_rows) < share
         kept, held = hold_out(seen.of_rows(np.flatnonzero(is_sampled)), seed, share=0.15)
-        held = held.take(~held.scales.is_nominal[held.scales.of(held.col_codes)])
+        is_nominal = held.scales.is_nominal[held.scales.of(held.col_codes)]
         if not len(held):
-            return Choice("mixture", "the table is tall")
+            return _TALL
         spread = Units.of(kept).spread[held.col_codes]
 
         def squared_errors(method: str) -> Floats:
-            estimates = estimates_of(self._new(method).fit(kept), held.rows, held.cols)
-            return ((estimates - held.values) / spread) ** 2
+            model = fit_with_categories(self._new(method), kept)
+            estimates = estimates_of(model, held.rows, held.cols)
+            misses = estimates - held.values
+            return np.where(is_nominal, misses != 0, misses / spread) ** 2
 
         ordinal, mixture = squared_errors("ordinal"), squared_errors("mixture")
         # In a tie the low-rank model is kept: it treats ordered levels as such.
@@ -171,8 +183,8 @@ class Auto(WrappingCompleter):
 
     def for_draws(self, observations: Observations) -> Any:
         """The unfitted method that draws for these entries, which takes no trial to choose."""
-        reason = self._why_not_mixture(observations, _MOST_COLUMNS_FOR_DRAWS)
-        choice = Choice("ordinal", reason) if reason else Choice("mixture", "the table is tall")
+        reason = self._why_not_mixture(observations)
+        choice = Choice("ordinal", reason) if reason else _TALL
         self._announce(choice)
         return self._new(choice.method).for_draws(observations)
 
@@ -180,7 +192,7 @@ class Auto(WrappingCompleter):
         seen = self.fitted_observations()
         if self.method_ == "mixture" or seen.n_remote:
             return False
-        return self._why_not_mixture(seen, _MOST_COLUMNS_FOR_DRAWS) is None
+        return self._why_not_mixture(seen) is None
 
     def _drawing_model(self) -> Any:
         if not self._draws_from_another():
@@ -211,9 +223,11 @@ class Auto(WrappingCompleter):
 
 
 def _may_be_low_rank(seen: Observations) -> bool:
-    """Whether most cells are gaps, or nearly all columns share a scale, as a test's items do."""
-    scales = seen.scales
-    if needs_indicators(scales).any():
-        return False
-    is_thin = len(seen) < _FULL_DENSITY * np.count_nonzero(seen.row_counts) * seen.shape[1]
-    return bool(is_thin or np.bincount(scales.of_column).max() >= 0.8 * seen.shape[1])
+    """Whether a few factors may do better than full covariances, which take many rows to learn."""
+    n_rows, n_cols = np.count_nonzero(seen.row_counts), seen.shape[1]
+    if n_cols > _MANY_COLUMNS or len(seen) < _FULL_DENSITY * n_rows * n_cols:
+        return True
+    if n_cols > _FEW_COLUMNS and n_rows < _AMPLE_ROWS_PER_COLUMN * n_cols:
+        return True
+    is_on_one_scale = np.bincount(seen.scales.of_column).max() >= 0.8 * n_cols
+    return bool(is_on_one_scale and not needs_indicators(seen.scales).any())
