@@ -281,6 +281,24 @@ FAULTS = [
         "rows sent with it",
     ),
     ("new_rows", LearnsFromNewRows, "changed the model"),
+    (
+        "fold_in",
+        broken(
+            for_new_rows=lambda self, known: ColumnMean().fit(known),
+            predict_new_rows=lambda self, known, rows, _: np.zeros(len(rows)),
+        ),
+        "disagree",
+    ),
+    ("categories", broken(ColumnMean, takes_nominal=True), "not the number of a category"),
+    (
+        "categories",
+        broken(
+            dmc.BayesianOrdinal,
+            takes_nominal=True,
+            estimate_codes=lambda self, rows, _: np.ones(len(rows)),
+        ),
+        "as ordered",
+    ),
     ("draws", spoiled("sample", lambda draws, _: draws.T), "gave shape"),
     ("draws", spoiled("sample", lambda draws, _: 0 * draws), "the same"),
     (

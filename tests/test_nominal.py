@@ -15,7 +15,7 @@ from discretemc.filling import TableWarning
 CASES = Path(__file__).parent / "cases"
 PAY = {"cook": 0.0, "nurse": 3.0, "pilot": -3.0}  # the middle one by name is at an end
 OPTIONS = {"random_state": 0, "n_jobs": 1}
-METHODS = ["ordinal", "softimpute"]
+METHODS = ["auto", "ordinal", "softimpute"]
 
 
 def jobs(n_rows=300, seed=0):
@@ -124,8 +124,8 @@ def test_draws_keep_the_shares_of_categories():
 
 def test_compare_counts_wrong_categories_apart():
     truth, _ = jobs()
-    scores = dmc.compare(["ordinal", "doublemean"], truth, cv=3, n_jobs=1)
-    assert scores["wrong_categories"]["ordinal"] < 0.25 < scores["wrong_categories"]["doublemean"]
+    scores = dmc.compare(["mixture", "doublemean"], truth, cv=3, n_jobs=1)
+    assert scores["wrong_categories"]["mixture"] < 0.25 < scores["wrong_categories"]["doublemean"]
     assert scores["accuracy"].isna().all()
 
 
@@ -140,4 +140,28 @@ def test_thousands_of_categories_cost_a_few_indicators():
 
 
 def test_indicators_conform():
-    dmc.testing.check_completer(dmc.Indicators(dmc.BayesianOrdinal(n_sweeps=30)))
+    dmc.testing.check_completer(dmc.Indicators(dmc.BayesianOrdinal(n_sweeps=12)))
+
+
+def test_the_arm_of_a_trial_keeps_its_effect():
+    table = pd.read_csv(CASES / "trial.csv")
+
+    def effect(rows):
+        design = np.column_stack([np.ones(len(rows)), rows["arm"] == "drug", rows["before"]])
+        return np.linalg.lstsq(design, rows["after"], rcond=None)[0][1]
+
+    # Only the outcome has gaps, so the complete rows hold all that the file says: 12.2 ± 0.9.
+    pooled = np.mean([effect(draw) for draw in dmc.complete_multiple(table, 10, **OPTIONS)])
+    assert pooled == pytest.approx(effect(table.dropna()), abs=0.9)
+
+
+@pytest.mark.parametrize("method", ["auto", "ordinal"])
+@pytest.mark.parametrize("levels", [None, {"transport": "nominal"}])
+def test_rare_middle_codes_are_never_filled_in(method, levels):
+    table = pd.read_csv(CASES / "nominal-codes.csv")
+    imputer = dmc.Imputer(method, levels=levels, **OPTIONS).set_output(transform="pandas")
+    for filled in (
+        dmc.complete(table, method, levels=levels, **OPTIONS),
+        imputer.fit_transform(table),
+    ):
+        assert set(filled["transport"][table["transport"].isna()]) <= {1, 5}

@@ -12,7 +12,7 @@ from discretemc.data.scales import Scales
 
 LOSSES = ("squared", "absolute", "zero_one")
 
-_UNLIKELY = 0.4  # of the probability that each level would have if all were equal
+_UNLIKELY = 0.5  # of the probability that each level would have if all were equal
 _PROBABILITIES_AT_ONCE = 2**21
 _ROWS_AT_ONCE = 2**14
 
