@@ -12,6 +12,7 @@ from .mixture_rows cimport (
     Row,
     exponentiate,
     factors_of,
+    is_light,
     less_dot,
     logarithm,
     mixture_of,
@@ -20,8 +21,6 @@ from .mixture_rows cimport (
     row_floats,
     row_in,
     score_row,
-    set_residuals,
-    times_residuals,
     triangle,
 )
 from .simd cimport flush_denormals, restore_denormals
@@ -61,10 +60,9 @@ cdef inline void condition(
         store(cell.means + at, load(means + col * BLOCK) - shift)
         store(cell.variances + at, squares)
         return
-    set_residuals(row, means)
     precision = load(line + col * BLOCK)
     precision = greater(precision - squares, every(1e-6) * precision)
-    slope = times_residuals(line, row, row.n_seen) - shift
+    slope = load(y + (col - d) * LANES) - shift
     store(cell.means + at, every(row.values[col]) - slope / precision)
     store(cell.variances + at, every(1) / precision)
     entry = every(0.5) * (slope * slope / precision - logarithm(precision))
@@ -97,9 +95,9 @@ cdef inline void answer_row(
     Row *row, const Mixture *mixture, const int32_t *cols, Py_ssize_t n_cells, float *scratch,
     Py_ssize_t n_parts, float *out,
 ) noexcept nogil:
-    cdef Py_ssize_t e, k, group, at, n = mixture.n_packs * LANES
+    cdef Py_ssize_t e, group, at, n = mixture.n_packs * LANES
     cdef Cell cell = Cell(scratch + n, scratch + 2 * n, scratch + 3 * n, scratch + 4 * n)
-    cdef float heaviest, total, row_total = exponentiate(row.scores, scratch, mixture.n_packs)
+    cdef float total, row_total = exponentiate(row.scores, scratch, mixture.n_packs)
     for e in range(n_cells):
         if row.values[cols[e]] == row.values[cols[e]]:
             for group in range(mixture.n_packs):
@@ -108,10 +106,7 @@ cdef inline void answer_row(
         else:
             total, at = row_total, 0
             for group in range(mixture.n_packs):
-                heaviest = 0
-                for k in range(group * LANES, (group + 1) * LANES):
-                    heaviest = max(heaviest, scratch[k])
-                if heaviest < NEGLIGIBLE:
+                if is_light(scratch + group * LANES, NEGLIGIBLE):
                     continue
                 condition(&cell, row, mixture, group, cols[e])
                 store(cell.weights + at, load(scratch + group * LANES))
@@ -157,7 +152,7 @@ def conditionals(
         for i in range(task % n_runs * ROWS_PER_TASK, min((task % n_runs + 1) * ROWS_PER_TASK, n)):
             if offsets[i] < offsets[i + 1]:
                 read_row(&row, &latent[i, 0], d)
-                score_row(&row, &mixture, codes + i * n_nominal)
+                score_row(&row, &mixture, codes + i * n_nominal, 0)
                 answer_row(
                     &row, &mixture, &cols[offsets[i]], offsets[i + 1] - offsets[i],
                     &scratch[threadid(), size], n_parts, &out[chain, offsets[i], 0, 0],
@@ -193,7 +188,7 @@ def memberships(
         row = row_in(&scratch[threadid(), 0], &mixture)
         for i in range(task % n_runs * ROWS_PER_TASK, min((task % n_runs + 1) * ROWS_PER_TASK, n)):
             read_row(&row, &latent[i, 0], d)
-            score_row(&row, &mixture, codes + i * n_nominal)
+            score_row(&row, &mixture, codes + i * n_nominal, 0)
             total = exponentiate(row.scores, row.scores, mixture.n_packs)
             for k in range(n_components):
                 # Tiny weights would make denormal products, which are slow.

@@ -7,6 +7,7 @@ def sweep(
     sums: Floats,
     filled: Singles,
     labels: Codes,
+    skipped: ArrayLike,
     latent: Singles,
     bounds: Singles | None,
     categories: Codes,

@@ -14,6 +14,7 @@ from .mixture_rows cimport (
     Row,
     exponentiate,
     factors_of,
+    is_light,
     mixture_of,
     parameters_of,
     read_row,
@@ -25,6 +26,8 @@ from .mixture_rows cimport (
 from .simd cimport flush_denormals, mix64, restore_denormals
 
 cdef double MEAN_STRENGTH = 0.02  # in rows: how much a mean is pulled to zero
+cdef float LIGHT = 2e-3  # where the heaviest component has 0.4
+cdef uint64_t EVERY_EIGHTH = 0x0101010101010101
 
 
 cdef struct Prior:
@@ -62,9 +65,11 @@ cdef inline int32_t draw_row(
     """Draw a scored row's component, which is returned, and then its gaps."""
     cdef float left = exponentiate(row.scores, row.scores, mixture.n_packs) * draw_uniform(&stream)
     cdef Py_ssize_t a, b, k = 0
-    while k < mixture.n_components - 1 and left > row.scores[k]:
-        left -= row.scores[k]
-        k += 1
+    for a in range(mixture.n_components):
+        if row.scores[a] > 1e-20:  # so that rounding cannot pick a component that was skipped
+            k, left = a, left - row.scores[a]
+            if left <= 0:
+                break
     cdef const float *means = parameters_of(mixture, k) + BLOCK
     cdef const float *y = factors_of(row, k // LANES) + k % LANES
     cdef const float *own
@@ -77,6 +82,15 @@ cdef inline int32_t draw_row(
             noise[b] -= own[b * LANES] * noise[a]
         filled[row.gaps[a]] = means[row.gaps[a] * BLOCK] + noise[a]
     return k
+
+
+cdef inline uint64_t light_packs(const Row *row, const Mixture *mixture) noexcept nogil:
+    """A bit for each pack that had next to no weight when the row was drawn."""
+    cdef uint64_t bits = 0
+    cdef Py_ssize_t group
+    for group in range(min(mixture.n_packs, 64)):
+        bits |= <uint64_t>is_light(row.scores + group * LANES, LIGHT) << group
+    return bits
 
 
 cdef inline float draw_between(float low, float high, uint64_t *stream) noexcept nogil:
@@ -265,6 +279,7 @@ def sweep(
     double[:, :, ::1] sums,
     float[:, :, ::1] filled,
     int32_t[:, ::1] labels,
+    uint64_t[:, ::1] skipped,
     const float[:, ::1] latent,
     const float[:, :, ::1] bounds,
     const int32_t[:, ::1] categories,
@@ -279,10 +294,13 @@ def sweep(
     bint draws_parameters,
     int n_threads=1,
 ):
-    """Update the first four arrays, each of which has a line for each chain.
+    """Update the first five arrays, each of which has a line for each chain.
 
     A sweep draws each used row's component and gaps, and then sets the parameters from `sums`, of
     which the share `memory` is kept from before. Sweep 0 takes the rows as they are.
+
+    Unless the parameters are drawn, a row looks only at every eighth sweep at the packs of
+    components that had next to no weight for it, which `skipped` marks.
     """
     cdef Py_ssize_t chain, step, i, k, n = latent.shape[0], d = latent.shape[1]
     cdef Py_ssize_t n_components = sums.shape[1], n_nominal = categories.shape[1]
@@ -296,7 +314,7 @@ def sweep(
     strength, ridge, concentration, category_strength = strengths
     cdef Prior prior
     cdef Row row
-    cdef uint64_t stream
+    cdef uint64_t stream, bits
     cdef unsigned mode
     cdef double *own
     cdef float *values
@@ -320,10 +338,12 @@ def sweep(
                     for k in range(d):
                         values[k] = latent[i, k] if isnan(latent[i, k]) else filled[chain, i, k]
                     read_row(&row, values, d)
-                    score_row(&row, &mixture, codes + i * n_nominal)
+                    bits = skipped[chain, i] & ~(EVERY_EIGHTH << (step + i) % 8)
+                    score_row(&row, &mixture, codes + i * n_nominal, 0 if draws_parameters else bits)
                     labels[chain, i] = draw_row(
                         &row, &mixture, stream + 1 + i, values + d, &filled[chain, i, 0]
                     )
+                    skipped[chain, i] = light_packs(&row, &mixture)
                     if bounds is not None:
                         draw_censored(
                             &filled[chain, i, 0], &bounds[i, 0, 0],

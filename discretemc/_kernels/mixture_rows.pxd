@@ -5,7 +5,7 @@
 # then have the mean -inverse(L') y about the component's, and the precision L L'.
 
 from libc.math cimport isnan
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 from .gaussian cimport LANES, density, every, greater, load, pack, root_of, store
 
@@ -30,7 +30,7 @@ cdef struct Row:
     int32_t *seen
     int32_t *gaps
     float *residuals
-    float *factors  # for each pack: y, then the triangle of L with its diagonal inverted
+    float *factors  # for each pack: P[:, o] r, y, and the triangle of L with its diagonal inverted
     float *scores  # the log of each component's weight times its likelihood
 
 
@@ -43,7 +43,9 @@ cdef inline Py_ssize_t triangle(Py_ssize_t n) noexcept nogil:
 
 
 cdef inline float *factors_of(const Row *row, Py_ssize_t group) noexcept nogil:
-    return row.factors + group * (row.n_gaps + triangle(row.n_gaps)) * LANES
+    """Where y starts."""
+    cdef Py_ssize_t d = row.n_seen + row.n_gaps
+    return row.factors + (d + group * (d + row.n_gaps + triangle(row.n_gaps))) * LANES
 
 
 cdef inline void read_row(Row *row, const float *values, Py_ssize_t d) noexcept nogil:
@@ -55,19 +57,6 @@ cdef inline void read_row(Row *row, const float *values, Py_ssize_t d) noexcept 
         row.n_seen = j + 1 - row.n_gaps
 
 
-cdef inline pack times_residuals(const float *line, const Row *row, Py_ssize_t n) noexcept nogil:
-    """A line of P times the first n residuals. Two sums halve the wait for each addition."""
-    cdef pack even = every(0), odd = every(0)
-    cdef Py_ssize_t b = 0
-    while b + 1 < n:
-        even += load(line + row.seen[b] * BLOCK) * load(row.residuals + b * LANES)
-        odd += load(line + row.seen[b + 1] * BLOCK) * load(row.residuals + (b + 1) * LANES)
-        b += 2
-    if b < n:
-        even += load(line + row.seen[b] * BLOCK) * load(row.residuals + b * LANES)
-    return even + odd
-
-
 cdef inline pack less_dot(
     pack total, const float *left, const float *right, Py_ssize_t n
 ) noexcept nogil:
@@ -77,11 +66,37 @@ cdef inline pack less_dot(
     return total
 
 
-cdef inline void set_residuals(Row *row, const float *means) noexcept nogil:
-    cdef Py_ssize_t a, j
-    for a in range(row.n_seen):
-        j = row.seen[a]
-        store(row.residuals + a * LANES, every(row.values[j]) - load(means + j * BLOCK))
+cdef inline void set_slopes(Row *row, const float *means, Py_ssize_t d, float *out) noexcept nogil:
+    """The residuals r, and P[:, o] r. Four lines at a time share the loads of r."""
+    cdef const float *lines
+    cdef const float *column
+    cdef const int32_t *seen = row.seen
+    cdef float *residuals = row.residuals
+    cdef pack residual, first, second, third, fourth
+    cdef Py_ssize_t a, b, n_seen = row.n_seen
+    for b in range(n_seen):
+        store(residuals + b * LANES, every(row.values[seen[b]]) - load(means + seen[b] * BLOCK))
+    if d < 4:
+        for a in range(d):
+            first = every(0)
+            for b in range(n_seen):
+                first += load(residuals + b * LANES) * load(means + (d + seen[b] * d + a) * BLOCK)
+            store(out + a * LANES, first)
+        return
+    for a in range(0, d, 4):
+        a = min(a, d - 4)  # the last four overlap those before
+        lines = means + (d + a) * BLOCK
+        first = second = third = fourth = every(0)
+        for b in range(n_seen):
+            residual, column = load(residuals + b * LANES), lines + seen[b] * d * BLOCK
+            first += residual * load(column)
+            second += residual * load(column + BLOCK)
+            third += residual * load(column + 2 * BLOCK)
+            fourth += residual * load(column + 3 * BLOCK)
+        store(out + a * LANES, first)
+        store(out + (a + 1) * LANES, second)
+        store(out + (a + 2) * LANES, third)
+        store(out + (a + 3) * LANES, fourth)
 
 
 cdef inline pack log_likelihood(
@@ -91,20 +106,19 @@ cdef inline pack log_likelihood(
     cdef const float *precision = means + d * BLOCK
     cdef const float *line
     cdef float *root = y + row.n_gaps * LANES
+    cdef float *slopes = y - d * LANES
     cdef float *own
     cdef float *other
     cdef pack residual, entry, pivot, total = every(0)
     cdef Py_ssize_t a, b
-    set_residuals(row, means)
+    set_slopes(row, means, d, slopes)
     for a in range(row.n_seen):
-        line = precision + row.seen[a] * d * BLOCK
-        residual = load(row.residuals + a * LANES)
-        entry = every(0.5) * load(line + row.seen[a] * BLOCK) * residual
-        total -= residual * (entry + times_residuals(line, row, a))
+        total -= load(row.residuals + a * LANES) * load(slopes + row.seen[a] * LANES)
+    total *= every(0.5)
     for a in range(row.n_gaps):
         line, own = precision + row.gaps[a] * d * BLOCK, root + triangle(a) * LANES
         pivot = load(line + row.gaps[a] * BLOCK)
-        residual = times_residuals(line, row, row.n_seen)
+        residual = load(slopes + row.gaps[a] * LANES)
         other = root
         for b in range(a):
             entry = less_dot(load(line + row.gaps[b] * BLOCK), own, other, b)
@@ -124,12 +138,16 @@ cdef inline pack log_likelihood(
 
 
 cdef inline void score_row(
-    Row *row, const Mixture *mixture, const int32_t *categories
+    Row *row, const Mixture *mixture, const int32_t *categories, uint64_t skipped
 ) noexcept nogil:
+    """A pack whose bit is set in `skipped` gets no weight."""
     cdef Py_ssize_t group, j, d = mixture.d
     cdef const float *parameters
     cdef pack score
     for group in range(mixture.n_packs):
+        if group < 64 and skipped >> group & 1:
+            store(row.scores + group * LANES, every(-1e30))
+            continue
         parameters = parameters_of(mixture, group * LANES)
         score = load(parameters)
         for j in range(mixture.n_nominal):
@@ -161,20 +179,29 @@ cdef inline float exponentiate(const float *scores, float *out, Py_ssize_t n_pac
     return total
 
 
+cdef inline bint is_light(const float *weights, float least) noexcept nogil:
+    """Whether all of a pack's weights are below the least."""
+    cdef Py_ssize_t k, n_heavy = 0
+    for k in range(LANES):
+        n_heavy += weights[k] >= least
+    return n_heavy == 0
+
+
 cdef inline Py_ssize_t row_floats(const Mixture *mixture) noexcept nogil:
     """The scratch that a Row needs, in whole cache lines."""
     cdef Py_ssize_t d = mixture.d
-    return (2 * d + (d + mixture.n_packs * (1 + d + triangle(d))) * LANES + 31) // 16 * 16
+    cdef Py_ssize_t per_pack = 1 + 2 * d + triangle(d)
+    return (2 * d + (d + mixture.n_packs * per_pack) * LANES + 47) // 16 * 16
 
 
 cdef inline Row row_in(float *scratch, const Mixture *mixture) noexcept nogil:
     cdef Row row
     cdef Py_ssize_t d = mixture.d
     row.values, row.n_seen, row.n_gaps = NULL, 0, 0
-    row.scores = scratch
+    row.scores = <float *>((<size_t>scratch + 63) // 64 * 64)
     row.residuals = row.scores + mixture.n_packs * LANES
     row.factors = row.residuals + d * LANES
-    row.seen = <int32_t *>(row.factors + mixture.n_packs * (d + triangle(d)) * LANES)
+    row.seen = <int32_t *>(row.factors + mixture.n_packs * (2 * d + triangle(d)) * LANES)
     row.gaps = row.seen + d
     return row
 

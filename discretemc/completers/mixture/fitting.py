@@ -113,7 +113,7 @@ def fit_members(
         ]
         sampler.run(1, memory=0.3)
         sampler.run(n_last - 1, memory=T["mem"])
-        members = [*members, Member(view, sampler.mixtures).with_chains(slice(None))]
+        members = [*members, Member(view, sampler.mixtures)]
         if recipe.n_components == 1:
             start = sampler.filled.mean(axis=0)
         state = members, errors, start

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from discretemc._utils.arrays import Codes, Floats, Integers, Singles
+from discretemc._utils.arrays import Codes, Floats, Integers, Singles, aligned_zeros
 from discretemc._utils.records import record
 from discretemc.completers.latent.links import Links
 from discretemc.completers.mixture.mixtures import Mixtures
@@ -43,7 +43,8 @@ class Member:
     mixtures: Mixtures
 
     def with_chains(self, chains: slice) -> "Member":
-        blocks = self.mixtures.blocks[chains].copy()
+        blocks = aligned_zeros(*self.mixtures.blocks[chains].shape)
+        blocks[:] = self.mixtures.blocks[chains]
         return Member(self.view, replace(self.mixtures, blocks=blocks))
 
     def normals(

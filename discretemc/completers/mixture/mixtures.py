@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from discretemc._kernels import mixture
-from discretemc._utils.arrays import Codes, Integers, Offsets, Singles
+from discretemc._utils.arrays import Codes, Integers, Offsets, Singles, aligned_zeros
 from discretemc._utils.records import record
 
 BLOCK = 8
@@ -34,7 +34,7 @@ class Mixtures:
         """With components of no weight, as those that pad the last block stay."""
         offsets = np.append(0, np.cumsum(n_categories)).astype(np.int64)
         n_items = 1 + n_latent + n_latent**2 + offsets[-1]
-        blocks = np.zeros((n_chains, -(-n_components // BLOCK), n_items, BLOCK), np.float32)
+        blocks = aligned_zeros(n_chains, -(-n_components // BLOCK), n_items, BLOCK)
         blocks[:, :, 0] = -1e30
         blocks[:, :, 1 + n_latent + np.arange(n_latent) * (n_latent + 1)] = 1
         return cls(blocks, n_components, n_latent, offsets)

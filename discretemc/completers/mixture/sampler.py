@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from discretemc._kernels import mixture_gibbs
-from discretemc._utils.arrays import Bools, Codes, Floats, Singles
-from discretemc.completers.mixture.mixtures import Mixtures
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles
+from discretemc.completers.mixture.mixtures import BLOCK, Mixtures
 
 _WORK_PER_CALL = 4e9  # about a quarter of a second, after which Ctrl-C is heard
 _ROWS_AT_ONCE = 2**13
@@ -93,6 +93,7 @@ class Sampler:
         self.n_sweeps = 0
         self.bounds = None if bounds is None else np.ascontiguousarray(bounds, np.float32)
         self._slots = self.mixtures.slots(categories)
+        self._skipped = np.zeros((n_chains, n_rows), np.uint64)
         self._sums = np.zeros((n_chains, n_components, self.mixtures.blocks.shape[2]))
         is_gap = np.isnan(latent)
         self._work = n_chains * sweep_work(n_rows, d, float(is_gap.mean()), n_components)
@@ -142,6 +143,7 @@ class Sampler:
             self._sums,
             self.filled,
             self.labels,
+            self._skipped,
             self.latent,
             self.bounds,
             self._slots,
@@ -159,10 +161,22 @@ class Sampler:
         self.n_sweeps += n_sweeps
 
 
+def _neighbours_together(points: Singles) -> Integers:
+    """An order in which each block of points lies close together, so that a row can skip most."""
+    if len(points) <= BLOCK:
+        return np.arange(len(points))
+    centred = points - points.mean(axis=0)
+    order = np.argsort(centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1])
+    halves = np.split(order, [-(-len(points) // (2 * BLOCK)) * BLOCK])
+    return np.concatenate([half[_neighbours_together(points[half])] for half in halves])
+
+
 def _nearest_centers(filled: Singles, n_centers: int, rng: np.random.Generator) -> Codes:
     """Each row's nearest among some random rows, under random weights for the columns."""
     centers = filled[np.resize(rng.permutation(len(filled)), n_centers)]
-    weighted = centers * rng.standard_exponential(filled.shape[1], np.float32)
+    weights = rng.standard_exponential(filled.shape[1], np.float32)
+    centers = centers[_neighbours_together(centers * np.sqrt(weights))]
+    weighted = centers * weights
     halves = (weighted * centers).sum(axis=1) / 2
     batches = np.array_split(filled, len(filled) // _ROWS_AT_ONCE + 1)
     return np.concatenate([(rows @ weighted.T - halves).argmax(axis=1) for rows in batches])
