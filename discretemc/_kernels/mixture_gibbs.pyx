@@ -249,19 +249,34 @@ cdef void set_shares(
             parameters_of(mixture, k)[(first + c) * BLOCK] = log(own[c] / total)
 
 
+cdef inline void shrink_correlations(double *matrix, Py_ssize_t d, double share) noexcept nogil:
+    """Move each correlation in a lower triangle that share of the way to the mean of them all."""
+    cdef Py_ssize_t a, b
+    cdef double target, mean = 0
+    for a in range(d):
+        for b in range(a):
+            mean += matrix[a * d + b] / sqrt(matrix[a * d + a] * matrix[b * d + b])
+    mean /= max(triangle(d - 1), 1)
+    for a in range(d):
+        for b in range(a):
+            target = mean * sqrt(matrix[a * d + a] * matrix[b * d + b])
+            matrix[a * d + b] += share * (target - matrix[a * d + b])
+
+
 cdef void set_parameters(
     const Mixture *mixture, const double *sums, const Prior *prior, uint64_t *stream, double *pooled
 ) noexcept nogil:
-    cdef Py_ssize_t a, b, k, d = mixture.d, first = 1 + d + d * d
+    cdef Py_ssize_t a, k, d = mixture.d, first = 1 + d + d * d
     cdef double n = 0
     memset(pooled, 0, d * d * sizeof(double))
     for k in range(mixture.n_components):
         add_scatter(pooled, sums + k * mixture.n_items, d)
         n += max(sums[k * mixture.n_items] - 1, 0)
     for a in range(d):
-        for b in range(a):
-            pooled[a * d + b] /= n + prior.ridge + 1e-3
-        pooled[a * d + a] = (pooled[a * d + a] + 1e-3) / (n + 1e-3)
+        pooled[a * d + a] += 1e-3
+    shrink_correlations(pooled, d, prior.ridge / (n + prior.ridge + 1e-3))
+    for a in range(d * d):
+        pooled[a] /= n + 1e-3
     for k in range(mixture.n_components):
         set_gaussian(
             parameters_of(mixture, k), sums + k * mixture.n_items, pooled, prior, d, stream,

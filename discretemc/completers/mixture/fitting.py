@@ -3,15 +3,17 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from discretemc._utils.arrays import Bools, Floats, Integers, Singles
+from discretemc._utils.arrays import Floats, Integers, Singles
 from discretemc._utils.runtime import with_progress
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.mixture.members import Member
-from discretemc.completers.mixture.recipes import Recipe, T
+from discretemc.completers.mixture.recipes import Recipe
 from discretemc.completers.mixture.sampler import Sampler
 
 _HELD_OUT_ROWS = 1000
 _MOST_FOLDS = 4
+_CELLS_FROM_OTHER_COLUMNS = 100
+_CELLS_FOR_EQUAL_WEIGHTS = 3
 
 
 def _folds(n_rows: int, n_chains: int, rng: np.random.Generator) -> list[Integers]:
@@ -53,6 +55,13 @@ def _held_out_errors(
     return [np.concatenate(own).astype(np.float32) for own in errors]
 
 
+def _least_error(gram: Floats) -> Floats:
+    """The weights, none negative and with a sum of one, that minimise ``w @ gram @ w``."""
+    root = np.linalg.cholesky(gram)
+    weights = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
+    return weights / weights.sum()
+
+
 def stacking_weights(errors: list[list[Singles]], n_cells: Integers) -> Floats:
     """[member, column]: the weights with the least squared error, from each member's errors in
     each column. A column with few cells leans on the others, and a small table on equal weights."""
@@ -63,12 +72,28 @@ def stacking_weights(errors: list[list[Singles]], n_cells: Integers) -> Floats:
         gram = misses @ misses.T
         if gram.trace() > 1e-12:
             grams[col] = gram * (n_cells[col] * n_members / gram.trace())
-    grams += T["pool"] * grams.sum(axis=0) / max(n_cells.sum(), 1) + T["unif"] * np.eye(n_members)
-    weights = np.empty((n_members, len(n_cells)))
-    for col, gram in enumerate(grams):
-        root = np.linalg.cholesky(gram)
-        weights[:, col] = nnls(root.T, np.linalg.solve(root, np.ones(n_members)))[0]
+    grams += _CELLS_FROM_OTHER_COLUMNS * grams.sum(axis=0) / max(n_cells.sum(), 1)
+    grams += _CELLS_FOR_EQUAL_WEIGHTS * np.eye(n_members)
+    weights = np.column_stack(list(map(_least_error, grams)))
+    # A member that counts for little in every column is not worth its pass over the rows.
+    weights[weights.max(axis=1) < 1 / n_members - 1e-9] = 0
     return weights / weights.sum(axis=0)
+
+
+def _run(
+    sampler: Sampler, recipe: Recipe, table: Floats, folds: list[Integers], n_threads: int
+) -> list[Singles]:
+    """Run the chains without their folds, and then on all rows. Returns the errors in the folds."""
+    is_used = np.ones(sampler.labels.shape, bool)
+    for chain in range(recipe.n_chains):
+        is_used[chain, folds[chain % len(folds)]] = False
+    n_last = max(recipe.n_sweeps // 3, 1)
+    sampler.run(max(recipe.n_sweeps - n_last - 2, 0), is_used=is_used)
+    sampler.run(2, is_used=is_used, memory=0.5)
+    errors = _held_out_errors(Member(recipe.view, sampler.mixtures), table, folds, n_threads)
+    for sweep in range(n_last):
+        sampler.run(1, memory=sweep / (sweep + 2))  # an average that favours the later sweeps
+    return errors
 
 
 def fit_members(
@@ -82,40 +107,28 @@ def fit_members(
     """The members and their weights."""
     rng = np.random.default_rng([checkpoint.seed, 1])
     folds = _folds(len(table), min(recipe.n_chains for recipe in recipes), rng)
+    seeds = [rng.integers(2**63, size=recipe.n_chains) for recipe in recipes]
+    encoded = {}
     members, errors, start = checkpoint.state or ([], [], None)
     for recipe in with_progress(recipes[len(members) :], "mixture", progress):
         view = recipe.view
-        latent, categories = view.encode(table)
-        seeds = np.random.default_rng([checkpoint.seed, 2, len(members)]).integers(
-            2**63, size=recipe.n_chains
-        )
-        # Chains of many components start from the fill of the one component before them.
-        first = start[:, : latent.shape[1]] if recipe.n_components > 1 else np.nan_to_num(latent)
+        if view.identity not in encoded:
+            encoded[view.identity] = view.encode(table)
+        latent, categories = encoded[view.identity]
         sampler = Sampler(
             latent,
             categories,
             n_categories[view.nominal],
             recipe.n_components,
-            seeds,
+            seeds[len(members)],
             recipe.prior,
-            first,
+            np.nan_to_num(latent) if start is None else start[:, : latent.shape[1]],
             n_threads,
         )
-        is_used: Bools = np.ones(sampler.labels.shape, bool)
-        for chain in range(recipe.n_chains):
-            is_used[chain, folds[chain % len(folds)]] = False
-        n_last = T["fin"]
-        sampler.run(max(recipe.n_sweeps - n_last - 2, 0), is_used=is_used)
-        sampler.run(2, is_used=is_used, memory=0.5)
-        errors = [
-            *errors,
-            _held_out_errors(Member(view, sampler.mixtures), table, folds, n_threads),
-        ]
-        sampler.run(1, memory=0.3)
-        sampler.run(n_last - 1, memory=T["mem"])
+        errors = [*errors, _run(sampler, recipe, table, folds, n_threads)]
         members = [*members, Member(view, sampler.mixtures)]
-        if recipe.n_components == 1:
-            start = sampler.filled.mean(axis=0)
+        if recipe.n_components == 1 and recipe.prior.ridge == recipes[0].prior.ridge:
+            start = sampler.filled[0]
         state = members, errors, start
         checkpoint.save(lambda: state)  # noqa: B023  it is called at once
     n_cells = (~np.isnan(table[np.concatenate(folds)])).sum(axis=0)

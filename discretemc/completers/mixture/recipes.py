@@ -1,29 +1,20 @@
-"""Which members an ensemble has, given the table and the work that it deserves."""
+"""Which members an ensemble has, given the size of the table."""
 
 from dataclasses import dataclass
-
-import numpy as np
 
 from discretemc._utils.arrays import Floats, Integers
 from discretemc.completers.mixture.sampler import Prior
 from discretemc.completers.mixture.views import View, choose_views
 
-T = dict(  # noqa: C408
-    ind=12,
-    floor=1e-3,
-    st=1.0,
-    cs=2.0,
-    sw=8,
-    ks=(8, 32, 128),
-    ch=2,
-    rpc=12,
-    ridge=0.25,
-    sw1=12,
-    pool=100,
-    unif=3,
-    fin=3,
-    mem=0.6,
-)
+_SMALL_TABLE, _LARGE_TABLE = 2_000, 100_000  # rows
+_MOST_COMPONENTS, _FEW_COMPONENTS = 128, 8
+_ROWS_PER_COMPONENT = 12
+_WIDE = 24  # columns, beyond which a component costs too much to have as many
+_MOST_INDICATORS = 24
+_FIRST_SWEEPS = 32
+_SLIGHT_RIDGE = 0.25
+_ROWS_PER_COLUMN_UNSHRUNK = 50
+_ONE_FLOOR, _MANY_FLOOR = 1e-5, 1e-3
 
 
 @dataclass(frozen=True)
@@ -37,6 +28,19 @@ class Recipe:
     prior: Prior
 
 
+def _sizes(n_rows: int, n_numeric: int, largest: int | None) -> list[int]:
+    """The numbers of components above one, each about four times the one before."""
+    if largest is None:
+        affordable = _MOST_COMPONENTS * min(_WIDE / max(n_numeric, 1), 1) ** 3
+        if n_rows > _LARGE_TABLE:  # where the pass over all the rows takes most of the time
+            affordable /= 2
+        largest = int(min(n_rows / _ROWS_PER_COMPONENT, max(affordable, _FEW_COMPONENTS)))
+    sizes = {min(largest, _FEW_COMPONENTS), largest}
+    if largest >= 12 * _FEW_COMPONENTS:
+        sizes.add(largest // 4)
+    return sorted(size for size in sizes if size > 1)
+
+
 def choose_recipes(
     table: Floats,
     n_categories: Integers,
@@ -45,23 +49,31 @@ def choose_recipes(
     n_chains: int | None,
     n_sweeps: int | None,
 ) -> list[Recipe]:
-    recipes = []
-    n = len(table)
-    n_chains = n_chains or (4 if n < 2000 else T["ch"])
+    """Each size of mixture on each view, from one component up.
+
+    ``table`` has the rows to learn from, and ``n_rows`` counts those to answer for too.
+    """
+    if n_components is not None:
+        n_components = min(n_components, len(table))
+    is_small = len(table) <= _SMALL_TABLE
+    chains = n_chains or (4 if is_small else 2 if n_rows <= _LARGE_TABLE else 1)
+    chains_of_one = n_chains or (4 if is_small else 1)
+    sweeps = n_sweeps or (18 if is_small else 12)
+    recipes: list[Recipe] = []
     for view in choose_views(table, n_categories):
-        marked = view.with_indicators(table, T["ind"]) if len(view.nominal) else view
-        d = len(marked.numeric) + len(marked.indicators)
-        recipes.append(
-            Recipe(marked, 1, n_chains, n_sweeps or T["sw1"], Prior(0, T["ridge"], 1e-5))
-        )
-        if n < 50 * d:
-            recipes.append(Recipe(marked, 1, n_chains, n_sweeps or T["sw1"], Prior(0, d, 1e-5)))
-        for k in T["ks"]:
-            if k > 8 and k > n / T["rpc"]:
-                continue
-            own = marked if k <= 8 else view
-            d = len(own.numeric) + len(own.indicators)
-            prior = Prior(T["st"] * d + 1, T["ridge"], T["floor"], 1.0, T["cs"])
-            size = min(int(np.clip(n // T["rpc"], 2, k)), n_components or k)
-            recipes.append(Recipe(own, size, n_chains, n_sweeps or T["sw"], prior))
+        marked = view.with_indicators(table, _MOST_INDICATORS)
+        ridges = [_SLIGHT_RIDGE]
+        if len(table) < _ROWS_PER_COLUMN_UNSHRUNK * marked.width:
+            ridges.append(marked.width)
+        for ridge in ridges:
+            # The others start from its fills, so the first runs until it has forgotten its start.
+            length = sweeps if recipes else max(sweeps, n_sweeps or _FIRST_SWEEPS)
+            recipes.append(Recipe(marked, 1, chains_of_one, length, Prior(0, ridge, _ONE_FLOOR)))
+        for size in _sizes(
+            n_rows if n_rows > _LARGE_TABLE else len(table), len(view.numeric), n_components
+        ):
+            # Many components tell the categories apart by themselves.
+            own = marked if size <= _FEW_COMPONENTS else view
+            prior = Prior(own.width + 1, _SLIGHT_RIDGE, _MANY_FLOOR, category_strength=1.0)
+            recipes.append(Recipe(own, size, chains, sweeps, prior))
     return recipes

@@ -23,7 +23,7 @@ class Prior:
         How hard each component's covariance is pulled to the pooled one: the degrees of freedom
         of its inverse Wishart prior.
     ridge
-        How hard that pooled covariance is pulled to its diagonal.
+        How hard the pooled correlations are pulled to their mean.
     floor
         What is added to each variance: a number, or an array that fits [chain, column].
     concentration

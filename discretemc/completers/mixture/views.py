@@ -39,17 +39,22 @@ class View:
         return b"".join(a.tobytes() for a in (self.links.lows, self.links.cuts, self.indicators))
 
     @property
+    def width(self) -> int:
+        return len(self.numeric) + len(self.indicators)
+
+    @property
     def indicator_spreads(self) -> Floats:
         return np.sqrt(self.frequencies * (1 - self.frequencies))
 
     def encode(self, table: Floats) -> tuple[Singles, Codes]:
         """``latent, categories``, with NaN and -1 for gaps."""
-        width = len(self.numeric) + len(self.indicators)
-        latent = np.zeros((len(table), max(width, 1)), np.float32)
+        latent = np.zeros((len(table), max(self.width, 1)), np.float32)
         latent[:, : len(self.numeric)] = self._scores(table[:, self.numeric])
         cells = table[:, self.indicators[:, 0]]
         marks = np.where(np.isnan(cells), np.nan, cells == self.indicators[:, 1])
-        latent[:, len(self.numeric) : width] = (marks - self.frequencies) / self.indicator_spreads
+        latent[:, len(self.numeric) : self.width] = (
+            marks - self.frequencies
+        ) / self.indicator_spreads
         return latent, np.nan_to_num(table[:, self.nominal], nan=-1).astype(np.int32)
 
     def _scores(self, numbers: Floats) -> Floats:
