@@ -29,6 +29,7 @@ _MOST_CATEGORIES = 256
 _MOST_FEATURES = 24
 _ENTRIES_AT_ONCE = 2**20
 _UNFORESEEN = 1e-6
+_VALLEY = 3  # times rarer
 
 
 class BayesianMixture(PredictiveCompleter):
@@ -85,6 +86,7 @@ class BayesianMixture(PredictiveCompleter):
 
     posterior_: Posterior  # type: ignore[assignment]
     feature_axes_: Singles | None
+    level_counts_: dict[int, Integers]
 
     def __init__(
         self,
@@ -122,15 +124,17 @@ class BayesianMixture(PredictiveCompleter):
             table = self.table_of(observations, _fitted_rows(observations, checkpoint.seed))
             categories = _commonest_categories(observations, table)
             n_categories = np.array([len(categories.get(col, ())) for col in range(table.shape[1])])
-            table = recoded(table, categories)
+            values, table = table, recoded(table, categories)
             recipes = choose_recipes(table, n_categories, observations.shape[0], *sizes)
             members, weights = fit_members(
                 table, n_categories, recipes, checkpoint, n_threads, self.progress
             )
         fallback, blocks = _fallback_link(observations), unconnected_blocks(observations)
         self.posterior_ = Posterior(members, weights, categories, fallback, blocks)
+        if blocks is None:  # trees would answer for a block from columns never seen with it
+            self.posterior_ = self.posterior_.with_last_pass(values, checkpoint.seed, n_threads)
         self.n_components_ = max(recipe.n_components for recipe in recipes)
-        self.seed_ = checkpoint.seed
+        self.level_counts_, self.seed_ = _level_counts(observations), checkpoint.seed
 
     def table_of(self, observations: Observations, rows: Integers) -> Floats:
         """The values of those distinct rows, with NaN gaps, and then their features."""
@@ -208,8 +212,7 @@ class BayesianMixture(PredictiveCompleter):
             col = cols[cells[0]]
             levels = seen.scales[seen.scales.of(col)].levels
             # A category that the mixtures do not know keeps its share of the column.
-            counts = np.bincount(seen.values[seen.col_codes == col].astype(int), None, len(levels))
-            shares = counts / max(counts.sum(), 1)
+            shares = self.level_counts_[col] / self.level_counts_[col].sum()
             shares[categories] = 0
             every = np.tile(shares, (len(cells), 1))
             every[:, categories] = chances * (1 - shares.sum())
@@ -225,7 +228,10 @@ class BayesianMixture(PredictiveCompleter):
                 below = self.posterior_.cumulative(
                     table, lines[cells], cols[cells], edges, n_threads
                 )
-                yield cells, levels, _hedged(np.diff(below, axis=1, prepend=0, append=1))
+                masses = np.diff(below, axis=1, prepend=0, append=1)
+                for col in self.level_counts_.keys() & set(cols[cells].tolist()):
+                    masses[cols[cells] == col] *= _valley_depths(self.level_counts_[col])
+                yield cells, levels, _hedged(masses / masses.sum(axis=1, keepdims=True))
 
     def for_new_rows(self, known: Observations) -> Self:
         """A copy that answers for the rows of ``known``, which has this model's columns."""
@@ -239,10 +245,14 @@ class BayesianMixture(PredictiveCompleter):
         return self.for_new_rows(known).estimate_codes(rows, cols)
 
     def needs_refit(self, previous: Observations, added: Observations) -> bool:
-        """Also if there is a new column, or a column's entries have doubled."""
+        """Also if there is a new column or level, or a column's entries have doubled."""
         if super().needs_refit(previous, added) or added.shape[1] > previous.shape[1]:
             return True
-        return bool((added.col_counts > previous.col_counts).any())
+        old, new = (
+            scales.sizes[scales.of_column] * scales.is_closed[scales.of_column]
+            for scales in (previous.scales, added.scales)
+        )
+        return bool((old != new).any() or (added.col_counts > previous.col_counts).any())
 
     def update_codes(self, previous: Observations, added: Observations) -> None:
         """Nothing to do: each answer reads its row from ``observations_``."""
@@ -282,6 +292,23 @@ class BayesianMixture(PredictiveCompleter):
 
 def _hedged(probabilities: Floats) -> Floats:
     return probabilities * (1 - _UNFORESEEN) + _UNFORESEEN / probabilities.shape[1]
+
+
+def _level_counts(observations: Observations) -> dict[int, Integers]:
+    """How often each level was seen, for each column on a closed scale."""
+    scales, counts = observations.scales, {}
+    for col in np.flatnonzero(scales.is_closed[scales.of_column]).tolist():
+        levels = scales[int(scales.of_column[col])].levels
+        values = observations.values[observations.col_codes == col]
+        counts[col] = np.bincount(np.searchsorted(levels, values), minlength=len(levels))
+    return counts
+
+
+def _valley_depths(counts: Integers) -> Floats:
+    """Below one for a level that is far rarer than levels on both sides, which a normal
+    distribution over them all would make too likely."""
+    rims = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    return np.minimum(_VALLEY * (counts + 1) / (rims + 1), 1)
 
 
 def _main_axes(features: Singles) -> Singles:

@@ -12,6 +12,11 @@ from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Reals, Sing
 from discretemc._utils.records import record
 from discretemc.completers.latent.links import Links
 from discretemc.completers.mixture.members import Encoded, Member, Normals
+from discretemc.completers.mixture.trees.last_pass import (
+    LastPass,
+    fit_last_pass,
+    sample_for_last_pass,
+)
 from discretemc.completers.mixture.views import View
 from discretemc.data.connectivity import ColumnBlocks
 
@@ -19,6 +24,8 @@ _CELLS_AT_ONCE = 2**15
 _ROWS_AT_ONCE = 2**11
 _N_PARTS = 3
 _QUANTILE_ROUNDS = 4
+_FARTHEST_MOVE = 4.0
+_MOVE_ROUNDS = 11
 
 
 def recoded(table: Floats, categories: dict[int, Integers]) -> Floats:
@@ -44,7 +51,8 @@ class Posterior:
 
     ``weights`` is [member, column]. ``categories`` has, for each nominal column, the categories
     that the mixtures tell apart. ``fallback`` is the link for a column of which nothing was seen,
-    and ``blocks`` the columns that were never seen together.
+    and ``blocks`` the columns that were never seen together. ``last_pass`` refines the answers
+    for gaps.
     """
 
     members: list[Member]
@@ -52,6 +60,7 @@ class Posterior:
     categories: dict[int, Integers]
     fallback: Links
     blocks: ColumnBlocks | None
+    last_pass: LastPass | None = None
 
     @cached_property
     def views(self) -> list[View]:
@@ -113,20 +122,62 @@ class Posterior:
                     parts.append(normals._replace(weights=scaled))
                 yield cells, parts
 
-    def expect(self, table: Floats, rows: Integers, cols: Integers, n_threads: int) -> Floats:
-        """The mean of each cell of numbers."""
+    def _means(self, table: Floats, rows: Integers, cols: Integers, n_threads: int) -> Floats:
         means = np.empty(len(rows))
         for cells, parts in self.distributions(table, rows, cols, 1, n_threads):
-            totals = sum(part.weights.sum(axis=1, dtype=float) for part in parts)
-            means[cells] = sum(part.expect(n_threads) for part in parts) / totals
+            means[cells] = _mean(parts, n_threads)
         return means
+
+    def _filled(self, table: Floats, n_threads: int) -> tuple[Floats, Floats]:
+        """The table recoded, and the same with the mixtures' own mean in each gap of numbers."""
+        own = recoded(table, self.categories)
+        filled = own.copy()
+        rows, cols = np.nonzero(np.isnan(table) & self._is_modelled(np.arange(table.shape[1])))
+        filled[rows, cols] = self._means(table, rows, cols, n_threads)
+        return own, filled
+
+    def with_last_pass(self, table: Floats, seed: int, n_threads: int) -> "Posterior":
+        """With trees and donors that are fitted to this table, if it is large enough."""
+        rng = np.random.default_rng([seed, 3])
+        own, filled = self._filled(sample_for_last_pass(table, rng), n_threads)
+        sizes = np.array([len(self.categories.get(col, ())) for col in range(table.shape[1])])
+        return replace(self, last_pass=fit_last_pass(own, filled, sizes, rng, n_threads))
+
+    def expect(self, table: Floats, rows: Integers, cols: Integers, n_threads: int) -> Floats:
+        """The mean of each cell of numbers."""
+        if self.last_pass is None:
+            return self._means(table, rows, cols, n_threads)
+        is_refined, means = (
+            self._is_modelled(cols) & np.isnan(table[rows, cols]),
+            np.empty(len(rows)),
+        )
+        means[~is_refined] = self._means(table, rows[~is_refined], cols[~is_refined], n_threads)
+        gaps = np.flatnonzero(is_refined)
+        gaps = gaps[np.argsort(rows[gaps], kind="stable")]
+        for start in range(0, len(gaps), _CELLS_AT_ONCE):
+            cells = gaps[start : start + _CELLS_AT_ONCE]
+            distinct, positions = np.unique(rows[cells], return_inverse=True)
+            refined = self.last_pass.refine(*self._filled(table[distinct], n_threads), n_threads)
+            means[cells] = refined[positions, cols[cells]]
+        return means
+
+    def _refined_distributions(
+        self, table: Floats, rows: Integers, cols: Integers, n_threads: int
+    ) -> Iterator[tuple[Integers, list[Normals]]]:
+        """``distributions``, moved to the means that the last pass gives."""
+        for cells, parts in self.distributions(table, rows, cols, _N_PARTS, n_threads):
+            if self.last_pass is None:
+                yield cells, parts
+            else:
+                means = self.expect(table, rows[cells], cols[cells], n_threads)
+                yield cells, _moved(parts, means, n_threads)
 
     def cumulative(
         self, table: Floats, rows: Integers, cols: Integers, edges: Floats, n_threads: int
     ) -> Floats:
         """[cell, edge]: the probability that each cell of numbers is below each of the edges."""
         below = np.empty((len(rows), len(edges)))
-        for cells, parts in self.distributions(table, rows, cols, _N_PARTS, n_threads):
+        for cells, parts in self._refined_distributions(table, rows, cols, n_threads):
             _, firsts, line = np.unique(cols[cells], return_index=True, return_inverse=True)
             values = np.tile(edges, (len(firsts), 1))
             latent = [_latent_of(values, part.links, part.cols[firsts])[line] for part in parts]
@@ -138,7 +189,7 @@ class Posterior:
     ) -> Floats:
         """[share, cell]: the values below which those shares of each cell's distribution lie."""
         values = np.empty((len(shares), len(rows)))
-        for cells, parts in self.distributions(table, rows, cols, _N_PARTS, n_threads):
+        for cells, parts in self._refined_distributions(table, rows, cols, n_threads):
             widened = list(map(_widened, parts))
             values[:, cells] = [_quantile(widened, share, n_threads) for share in shares]
         return values
@@ -171,7 +222,30 @@ class Posterior:
             chances = np.zeros((len(rows[batch]), len(self.categories[col])))
             for member, encoded, weight in self._encoded(table[rows[batch]], np.array([col])):
                 chances += weight * member.category_probabilities(encoded, col, n_threads)
-            yield batch, chances / chances.sum(axis=1, keepdims=True)
+            chances /= chances.sum(axis=1, keepdims=True)
+            if self.last_pass is not None:
+                own = recoded(table[rows[batch]], self.categories)
+                chances = self.last_pass.refine_category(own, col, chances, n_threads)
+            yield batch, chances
+
+
+def _mean(parts: list[Normals], n_threads: int) -> Floats:
+    totals = sum(part.weights.sum(axis=1, dtype=float) for part in parts)
+    return np.asarray(sum(part.expect(n_threads) for part in parts) / totals)
+
+
+def _moved(parts: list[Normals], means: Floats, n_threads: int) -> list[Normals]:
+    """With each cell's normals shifted, by bisection, until its values have that mean.
+
+    The shift is made behind the links, so that a floor or a heap at zero stays where it is.
+    """
+    shifts, step = np.zeros((len(means), 1), np.float32), _FARTHEST_MOVE
+    moved = parts
+    for _ in range(_MOVE_ROUNDS):
+        step /= 2
+        shifts[:, 0] += step * np.sign(means - _mean(moved, n_threads))
+        moved = [part._replace(means=part.means + shifts) for part in parts]
+    return moved
 
 
 def _widened(part: Normals) -> Normals:

@@ -94,6 +94,8 @@ def _link(values: Floats, shape: Shape) -> Segments:
     if shape != Shape.LEARNED:
         return fixed
     distinct, counts = np.unique(values.clip(*fixed.ends), return_counts=True)
+    if len(distinct) == 2:
+        return fixed
     scores = ndtri((np.cumsum(counts) - counts / 2) / len(values))
     scores -= counts @ scores / len(values)
     scores /= np.sqrt(counts @ scores**2 / len(values))
