@@ -126,6 +126,15 @@ def _members_fit_columns(posterior: Any) -> bool:
     )
 
 
+def _splits_name_inputs(forest: Any) -> bool:
+    return bool(forest.splits.size and forest.splits.max() < 2 * len(forest.inputs))
+
+
+def _forests_fit_columns(last_pass: Any) -> bool:
+    n_cols, forests = len(last_pass.centers), last_pass.forests.items()
+    return all(0 <= col < n_cols and forest.inputs.max() < 2 * n_cols for col, forest in forests)
+
+
 def _weighs_columns_and_features(model: Any) -> bool:
     n_features = 0 if model.feature_axes_ is None else model.feature_axes_.shape[1]
     return bool(model.posterior_.weights.shape[1] == model.observations_.shape[1] + n_features)
@@ -262,6 +271,21 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "weights": "float64[members, columns]",
         "members": ("[members]", _members_fit_columns),
         "fallback.of_column": "[2]",
+        "last_pass?.centers": "[columns]",
+    },
+    "mixture.forest": {
+        "inputs": "int[inputs] >= 0",
+        "values": "float32[trees, nodes + 1]",
+        "children": "uint16[trees, nodes + 1] < nodes",
+        "splits": ("uint8[trees, nodes + 1]", _splits_name_inputs),
+        "span": "float64[2]",
+    },
+    "mixture.donors": {"pool": "float32[columns, rows]", "trust": "float64[columns, 6]"},
+    "mixture.last_pass": {
+        "centers": "float64[columns]",
+        "spreads": "float64[columns]",
+        "donors?.pool": "[columns, rows]",
+        "forests": _forests_fit_columns,
     },
     "ties.regression": {"weights": "float64[predictors]", "widths": "float64[2]"},
     "odmc.side": {

@@ -57,6 +57,7 @@ class Member:
             array.reshape(len(own), array.shape[1] * n_parts)
             for array in self.mixtures.conditionals(*encoded, rows, own, n_threads, n_parts)
         )
+        means = means.clip(*self.view.trusted_range[:, own, None])
         n_chains = np.float32(len(self.mixtures.blocks))
         return Normals(self.view.links, own, weights / n_chains, means, np.sqrt(variances))
 

@@ -14,10 +14,12 @@ from discretemc.checkpoint import Checkpoint
 from discretemc.completers.latent.links import Links
 from discretemc.completers.latent.predictive import PredictiveCompleter
 from discretemc.completers.latent.shapes import Shape
+from discretemc.completers.mixture.draws import draw_chains
 from discretemc.completers.mixture.fitting import fit_members
-from discretemc.completers.mixture.posterior import Posterior, choose, recoded
+from discretemc.completers.mixture.posterior import Posterior, recoded
 from discretemc.completers.mixture.recipes import choose_recipes
 from discretemc.completers.mixture.views import links_for
+from discretemc.core.convergence import Chains
 from discretemc.data.connectivity import unconnected_blocks
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations
@@ -107,18 +109,23 @@ class BayesianMixture(PredictiveCompleter):
         self.progress = progress
         self.checkpoint = checkpoint
 
-    def fit_codes(self, observations: Observations) -> None:
+    def _take_in(self, observations: Observations) -> None:
+        """Check the table's width, and learn how features become further columns."""
         if observations.shape[1] > MOST_COLUMNS:
             raise ValueError(
                 f"the method 'mixture' takes at most {MOST_COLUMNS} columns, and these data have "
                 f"{observations.shape[1]:,}; use 'ordinal'"
             )
+        features = observations.row_features
+        self.feature_axes_ = None if features is None else _main_axes(features.values)
+
+    def fit_codes(self, observations: Observations) -> None:
+        self._take_in(observations)
         sizes = [
             None if getattr(self, name) is None else check_integer(name, getattr(self, name))
             for name in ("n_components", "n_chains", "n_sweeps")
         ]
         features, n_threads = observations.row_features, thread_count(self.n_jobs)
-        self.feature_axes_ = None if features is None else _main_axes(features.values)
         identity = features and (features.labels, features.values)
         with Checkpoint(self, observations, identity) as checkpoint:
             table = self.table_of(observations, _fitted_rows(observations, checkpoint.seed))
@@ -262,32 +269,33 @@ class BayesianMixture(PredictiveCompleter):
     ) -> Floats:
         """Legal values for the cells, of shape (n_draws, n_cells), one joint draw a line.
 
-        Levels in words are given as their numbers. ``random_state`` defaults to the model's.
+        Each line comes from a chain of its own, with drawn parameters. An observed cell keeps its
+        value, and levels in words are given as their numbers. ``random_state`` defaults to the
+        model's.
         """
-        row_codes, col_codes = self.fitted_observations().encode(rows, cols)
-        shape = check_integer("n_draws", n_draws), len(row_codes)
-        require_memory(8 * shape[0] * shape[1], f"{shape[0]:,} draws of {shape[1]:,} cells")
-        rng = np.random.default_rng(
-            seed_from(self.random_state if random_state is None else random_state)
-        )
-        # One column after another, each given the draws of those before it.
-        (table, lines), draws = self._rows_of(row_codes), np.empty(shape)
-        scales, n_threads = self.observations_.scales, thread_count(self.n_jobs)
-        for draw in draws:
-            filled = table.copy()
-            for col in np.unique(col_codes):
-                cells = np.flatnonzero(col_codes == col)
-                own = lines[cells], col_codes[cells]
-                if col in self.posterior_.categories:
-                    for part, categories, chances in self._category_probabilities(filled, *own):
-                        draw[cells[part]] = categories[choose(chances, rng)]
-                else:
-                    draw[cells] = scales.snap(
-                        self.posterior_.sample(filled, *own, rng, n_threads), own[1]
-                    )
-                if col != UNKNOWN:
-                    filled[own] = np.where(np.isnan(filled[own]), draw[cells], filled[own])
-        return draws
+        return self.sample_chains(rows, cols, n_draws, random_state).draws
+
+    def sample_chains(
+        self, rows: Any, cols: Any, n_draws: int = 1, random_state: RandomState = None
+    ) -> Chains:
+        """The draws of ``sample``, with the traces that show whether their chains agree."""
+        seen, n_draws = self.fitted_observations(), check_integer("n_draws", n_draws)
+        row_codes, col_codes = seen.encode(rows, cols)
+        seed = seed_from(self.random_state if random_state is None else random_state)
+        every_row = np.union1d(np.flatnonzero(seen.row_counts), row_codes)
+        table, lines = self.table_of(seen, every_row), np.searchsorted(every_row, row_codes)
+        return draw_chains(seen, table, lines, col_codes, n_draws, seed, thread_count(self.n_jobs))
+
+    def for_draws(self, observations: Observations) -> "BayesianMixture":
+        """A copy whose fit leaves out the ensemble, which draws do not use."""
+        return _DrawsOnly(**self.get_params(deep=False))
+
+
+class _DrawsOnly(BayesianMixture):
+    """It can only ``sample``."""
+
+    def fit_codes(self, observations: Observations) -> None:
+        self._take_in(observations)
 
 
 def _hedged(probabilities: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from discretemc._kernels import mixture
-from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Reals, Singles
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles
 from discretemc._utils.records import record
 from discretemc.completers.latent.links import Links
 from discretemc.completers.mixture.members import Encoded, Member, Normals
@@ -35,12 +35,6 @@ def recoded(table: Floats, categories: dict[int, Integers]) -> Floats:
         position = np.searchsorted(kept, table[:, col]).clip(max=len(kept) - 1)
         table[:, col] = np.where(kept[position] == table[:, col], position, np.nan)
     return table
-
-
-def choose(weights: Reals, rng: np.random.Generator) -> Integers:
-    """For each line, a position drawn in proportion to its weights."""
-    running = weights.cumsum(axis=1)
-    return (running < rng.random((len(running), 1)) * running[:, -1:]).sum(axis=1)
 
 
 @record("mixture.posterior")
@@ -192,25 +186,6 @@ class Posterior:
         for cells, parts in self._refined_distributions(table, rows, cols, n_threads):
             widened = list(map(_widened, parts))
             values[:, cells] = [_quantile(widened, share, n_threads) for share in shares]
-        return values
-
-    def sample(
-        self,
-        table: Floats,
-        rows: Integers,
-        cols: Integers,
-        rng: np.random.Generator,
-        n_threads: int,
-    ) -> Floats:
-        """A draw of each cell of numbers, on its own."""
-        values = np.empty(len(rows))
-        for cells, parts in self.distributions(table, rows, cols, _N_PARTS, n_threads):
-            chosen = choose(np.column_stack([part.weights.sum(axis=1) for part in parts]), rng)
-            for k, part in enumerate(map(_widened, parts)):
-                own = np.flatnonzero(chosen == k)
-                normal = own, choose(part.weights[own], rng)
-                latent = rng.normal(part.means[normal], part.deviations[normal])
-                values[cells[own]] = part.links.decode(latent, part.cols[own])
         return values
 
     def category_probabilities(

@@ -42,6 +42,14 @@ class View:
     def width(self) -> int:
         return len(self.numeric) + len(self.indicators)
 
+    @cached_property
+    def trusted_range(self) -> Singles:
+        """[2, column]: a learned link says nothing of values beyond those seen, a fixed one does."""
+        links = self.links
+        ends = links.cuts[[links.offsets[:-1], links.offsets[1:] - 1]]
+        is_fixed = links.is_fixed_slot[links.offsets[:-1]]
+        return np.where(is_fixed, [[-np.inf], [np.inf]], ends).astype(np.float32)
+
     @property
     def indicator_spreads(self) -> Floats:
         return np.sqrt(self.frequencies * (1 - self.frequencies))
