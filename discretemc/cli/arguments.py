@@ -43,6 +43,19 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add("--layout", choices=["wide", "long"], help="a table, or two ids and a value on each line")
     add("--columns", metavar="ROW,COL,VALUE", help="those three, by name or position")
     add(
+        "--directed",
+        action="store_true",
+        default=None,
+        help="an edge list; a,b may differ from b,a",
+    )
+    add(
+        "--undirected",
+        dest="directed",
+        action="store_false",
+        default=None,
+        help="one where it cannot",
+    )
+    add(
         "--duplicates",
         choices=["first", "last", "mean", "sum"],
         help="what to learn from a cell that a long file gives twice",

@@ -36,6 +36,8 @@ class Sheet:
     """Columns as the file says to read them, if it declares some codes to be no values."""
     may_group_digits: bool = False
     """False if no cell can be a number with a comma or grouped digits, which saves looking."""
+    comments: tuple[str, ...] = ()
+    """The lines above the table that start with # or %."""
 
     _distinct: dict[int, tuple[Integers, list[str]]] = field(default_factory=dict, init=False)
 

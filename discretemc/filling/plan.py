@@ -9,6 +9,7 @@ import pandas as pd
 from discretemc._utils.arrays import Bools, Floats
 from discretemc.data.observations import Observations
 from discretemc.filling.derived import Derived
+from discretemc.filling.network import NetworkTable
 from discretemc.filling.notices import blank_groups, report_blank_groups, report_unfilled
 from discretemc.filling.structure import Structure
 from discretemc.tables.frames import as_frame
@@ -54,13 +55,18 @@ class Plan:
         self.read = read
         is_asked = _asked_cells(where, read.frame)
         is_wanted = read.is_gap if is_asked is None else read.is_gap & is_asked
+        self.network = NetworkTable.of(read)
+        if self.network:
+            is_wanted = is_wanted & self.network.may_fill(keeps_triangle=where is None)
         report_unfilled(read, is_wanted.any(axis=0) | read.schema.has_stray_word)
         self.rows, self.cols = self.asked = read.gaps(is_wanted)
         groups = Groups.of(read) if len(self.rows) else None
         self.long = None
         if groups and not has_features:  # features describe the table's own rows
             self.long = LongTable.of(read, groups)
-        if groups and self.long:
+        if self.network:
+            self.asked = self.network.cells(self.rows, self.cols)
+        elif groups and self.long:
             self.asked = self.long.cells(self.rows, self.cols)
             groups = groups.with_constants(self.long.is_covariate)
         elif len(self.rows):
@@ -74,6 +80,8 @@ class Plan:
         )
 
     def observations(self) -> Observations:
+        if self.network:
+            return self.network.observations().without_names()
         if self.long:
             return self.long.observations(self.read).without_names()
         read, groups = self.read, self.structure.groups
@@ -83,4 +91,6 @@ class Plan:
 
     def filled(self, values: Floats) -> Any:
         """A copy of the table with a legal value in each gap."""
+        if self.network:
+            values = self.network.consistent(self.rows, self.cols, values)
         return self.read.filled(self.rows, self.cols, self.structure.consistent(values))

@@ -1,7 +1,7 @@
 """What a table's columns are, and the table as numbers by that account."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from discretemc.tables.frames import as_frame
 from discretemc.tables.grouping import Grouping, find_grouping
 from discretemc.tables.options import Options
 from discretemc.tables.reading import read_known, read_unknown, scales_of
+from discretemc.tables.square import Square
 from discretemc.tables.totals import Total, find_totals
 from discretemc.tables.writeback import Fills, as_cells, filled_table
 
@@ -262,6 +263,10 @@ def read_table(
 ) -> Reading:
     """Infer a table's schema and read it, in one pass. ``keep_empty`` has empty columns used."""
     frame = as_frame(table)
+    if not ignore and not groups and time is None:
+        shared = {"levels": levels, "missing": missing, "bounds": bounds, "from_text": from_text}
+        if network := _read_network(table, frame, shared):
+            return network
     options = Options.resolve(frame.columns, levels, missing, ignore, bounds, from_text)
     cells, verdicts = read_unknown(frame, options)
     grouping = find_grouping(cells, verdicts, options, groups, time)
@@ -288,6 +293,31 @@ def read_table(
         verdicts[used[total.col]] = verdicts[used[total.col]].remarking(remark)
     schema = Schema(_columns(names, verdicts, used, scales, options), scales, grouping, totals)
     return Reading(schema, table, cells.frame, numbers, cells.is_gap)
+
+
+def _read_network(table: Any, frame: pd.DataFrame, options: dict[str, Any]) -> Reading | None:
+    """A square table of ties, read as one column is: nodes have no scales of their own."""
+    square = Square.of(frame)
+    if square is None or sparse.issparse(table):
+        return None
+    names = frame.columns.tolist()
+    ties = pd.concat(
+        [column for _, column in frame.iloc[:, square.first :].items()], ignore_index=True
+    )
+    try:
+        read = read_table(ties.infer_objects().to_frame("ties"), groups=False, **options)
+    except ValueError:  # the ordinary reading names the place, and takes options by column
+        return None
+    (column,), scales = read.schema.columns, read.schema.scales
+    if column.role != "filled" or column.kind == "nominal":
+        return None
+    cells = read.cells.reshape(len(frame), -1).T
+    if square.form(cells) is None:
+        return None
+    labels = [Verdict("id", "the labels of the nodes").column(names[0], (), None, None)]
+    ties_of = [replace(column, name=name) for name in names[square.first :]]
+    schema = Schema((*labels[: square.first], *ties_of), Scales.shared(scales[0], len(frame)))
+    return schema.read(table)
 
 
 def _shared_scale(numbers: Floats, levels: Any) -> Scales:

@@ -189,6 +189,7 @@ def _may_group_digits(text: _Text) -> bool:
 def read(path: str, options: Namespace) -> Sheet:
     csv.field_size_limit(2**31 - 1)
     text = _load(path, options.encoding).from_line(1 + (options.skip or 0))
+    comments = tuple(takewhile(_COMMENT.match, text.lines()))
     text, n_sampled = _with_dialect(text, options)
     sample = list(islice((item for item in text.records() if span(item[1])), n_sampled))
     header, first_line, remarks = find_header(text.name, sample, options)
@@ -207,7 +208,7 @@ def read(path: str, options: Namespace) -> Sheet:
     remarks.insert(0, f"separated by {_SEPARATORS.get(separator, repr(separator))}")
     cells = _read_cells(text, fewest, width)
     sheet = Sheet(text.name, "text", header, cells, text.line_of, remarks, text.dialect)
-    return replace(sheet, may_group_digits=_may_group_digits(text)).trimmed()
+    return replace(sheet, may_group_digits=_may_group_digits(text), comments=comments).trimmed()
 
 
 def _output_separator(dialect: Dialect, name: str) -> str:

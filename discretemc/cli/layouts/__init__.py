@@ -8,6 +8,7 @@ from discretemc.cli.declarations import Columns
 from discretemc.cli.formats import read_sheet
 from discretemc.cli.layouts.common import Layout
 from discretemc.cli.layouts.detection import long_columns
+from discretemc.cli.layouts.edges import Edges, is_edge_list
 from discretemc.cli.layouts.long import Long
 from discretemc.cli.layouts.wide import Wide
 from discretemc.cli.messages import listed, quoted, say
@@ -43,8 +44,16 @@ def read_file(options: Namespace) -> Layout:
         if len(columns) != 3 or len(set(columns)) != 3:
             raise ValueError("--columns takes three different columns: the two ids and the value")
     elif options.layout != "wide":
-        columns = long_columns(sheet, is_told=options.layout == "long")
-    layout = Long(sheet, columns, options) if columns else Wide(sheet, options)
+        columns = long_columns(
+            sheet, is_told=options.layout == "long" or options.directed is not None
+        )
+    layout: Layout
+    if not columns:
+        layout = Wide(sheet, options)
+    elif is_edge_list(sheet, columns, options):
+        layout = Edges(sheet, columns, options)
+    else:
+        layout = Long(sheet, columns, options)
 
     remarks = list(sheet.remarks)
     if "," in layout.plain.marks.values():

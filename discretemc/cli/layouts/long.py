@@ -44,7 +44,7 @@ class Long:
     def __init__(self, sheet: Sheet, columns: list[int], options: Namespace) -> None:
         self.sheet = sheet = sheet.without(sheet.empty_rows)
         self.options, self.value_col = options, columns[2]
-        self.ids = [Ids.read(sheet, col, options.case) for col in columns[:2]]
+        self.ids = self._read_ids(columns[:2])
         self.pairs = None
         names = [ids.names for ids in self.ids]
         if getattr(options, "cells", None):
@@ -69,6 +69,9 @@ class Long:
             own = (keywords[option] or {}).items()
             keywords[option] = {k: v for k, v in own if k is None or k in names[1]} or None
         self.matrix = self._matrix(keywords)
+
+    def _read_ids(self, columns: list[int]) -> list[Ids]:
+        return [Ids.read(self.sheet, col, self.options.case) for col in columns]
 
     def _keywords(self, col_names: pd.Index) -> tuple[dict[str, Any], list[str]]:
         """For the library, and the file's ignored columns. Options may name column ids too."""
@@ -163,10 +166,17 @@ class Long:
         cells = self.plain.with_fills({self.value_col: (wanted, texts)})
         if not adds_lines:
             return Filled(sheet, [cells], len(wanted), "on request")
-        n_added = self._is_filled_column().sum() * lines.shape[0]
-        n_added -= len(pd.unique(lines.keys()[self._is_filled_column()[lines.cols]]))
         blocks = chain([cells], self._added_lines(answer))
-        return Filled(sheet, blocks, len(wanted) + int(n_added), "on added lines")
+        return Filled(sheet, blocks, len(wanted) + self._count_added_lines(), "on added lines")
+
+    def _gets_line(self, rows: Integers, cols: Integers) -> Bools:
+        """Which of these cells, none of which has a line, are given one."""
+        return self._is_filled_column()[cols]
+
+    def _count_added_lines(self) -> int:
+        lines, is_filled = self.lines, self._is_filled_column()
+        n_listed = len(pd.unique(lines.keys()[is_filled[lines.cols]]))
+        return int(is_filled.sum()) * lines.shape[0] - n_listed
 
     def _is_filled_column(self) -> Bools:
         roles = [column.role == "filled" for column in self.matrix.table.schema.columns]
@@ -198,13 +208,13 @@ class Long:
         row_ranks, col_ranks = row_order.argsort(), col_order.argsort()
         keys = np.sort(row_ranks[self.lines.rows] * n_cols + col_ranks[self.lines.cols])
         size = n_rows * n_cols
-        is_filled_column = self._is_filled_column()
         for start in with_progress(range(0, size, _CELLS_AT_ONCE), "writing", sys.stderr.isatty()):
             is_absent = np.ones(min(_CELLS_AT_ONCE, size - start), bool)
             is_absent[keys[slice(*keys.searchsorted((start, start + len(is_absent))))] - start] = 0
             rows, cols = np.divmod(start + np.flatnonzero(is_absent), n_cols)
             rows, cols = row_order[rows], col_order[cols]
-            rows, cols = rows[is_filled_column[cols]], cols[is_filled_column[cols]]
+            gets_line = self._gets_line(rows, cols)
+            rows, cols = rows[gets_line], cols[gets_line]
             if not len(rows):
                 continue
             if sheet.kind == "typed":

@@ -15,6 +15,7 @@ from discretemc.cli.messages import quoted
 from discretemc.cli.sheet import Sheet
 from discretemc.core.protocol import offers
 from discretemc.data.indicators import needs_indicators
+from discretemc.data.network import as_network
 from discretemc.filling.answers import legal_answers
 
 Answer = Callable[[Integers, Integers], np.ndarray]
@@ -124,6 +125,9 @@ class Pivot:
 class Entries:
     """The observed cells alone, as suits ratings and ties, most of which are gaps."""
 
+    directed: bool | None = None
+    """As in ``Observations``."""
+
     def __init__(self, lines: Lines, keywords: dict[str, Any], options: Namespace) -> None:
         self.lines, self.options = lines, options
         shared = _shared(keywords, lines.texts.name)
@@ -158,6 +162,8 @@ class Entries:
             if rule is None:
                 lines.refuse_repeats(np.flatnonzero(~np.isnan(numbers)))
             raise
+        if self.directed is not None:
+            entries = as_network(entries, self.directed, rule or "error")
         if self.bounds:
             scales = entries.scales.with_bounds(dict.fromkeys(range(entries.shape[1]), self.bounds))
             entries = entries._with(scales=scales)

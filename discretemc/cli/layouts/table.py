@@ -108,6 +108,7 @@ class Table:
         for used, own in pd.Series(rows).groupby(cols).indices.items():
             col = int(self.schema.used[used])
             values = filled[filled.columns[col]].array[rows[own]]
+            own, values = own[pd.notna(values)], values[pd.notna(values)]  # such as a diagonal
             if self.is_text and values.dtype.kind == "f":
                 values = self.spell(values.to_numpy(), col)
             fills[col] = rows[own], values
