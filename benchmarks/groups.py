@@ -189,7 +189,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--only", choices=["real", "planted"])
     parser.add_argument("--method")
     options = parser.parse_args(arguments)
-    settings = {"method": options.method} if options.method else {}
+    settings = {"progress": False} | ({"method": options.method} if options.method else {})
     if options.only != "planted":
         print("| figure | reference | declared | undeclared |\n|---|---|---|---|")
         for name, *figures in real_data(**settings):

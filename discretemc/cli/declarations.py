@@ -131,7 +131,9 @@ def schema_keywords(options: Namespace, columns: Columns) -> dict[str, Any]:
 
 def grouping_keywords(options: Namespace, columns: Columns) -> dict[str, Any]:
     """``groups`` and ``time``. A command that lacks those options looks for neither."""
-    given = {option: getattr(options, option, False) for option in ("groups", "time")}
+    given: dict[str, Any] = {
+        option: getattr(options, option, False) for option in ("groups", "time")
+    }
     return {option: text and columns.find(text) for option, text in given.items()}
 
 

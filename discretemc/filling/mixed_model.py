@@ -33,7 +33,8 @@ class Panel:
     times: Floats | None = None
 
     def take(self, is_kept: Bools) -> "Panel":
-        groups, times = (None if x is None else x[is_kept] for x in (self.groups, self.times))
+        groups = None if self.groups is None else self.groups[is_kept]
+        times = None if self.times is None else self.times[is_kept]
         return Panel(int(is_kept.sum()), groups, times)
 
     @property
@@ -122,8 +123,9 @@ class Covariance:
 
     def solve(self, values: Floats) -> Floats:
         solved, inner = self._woodbury
-        effects = np.linalg.solve(inner, self._by_group(values[:, None]))[:, :, 0]
-        return self._solve_within(values) - (solved * self.panel.spread(effects)).sum(axis=1)
+        effects = np.asarray(np.linalg.solve(inner, self._by_group(values[:, None])), float)
+        explained = np.einsum("ik,ik->i", solved, self.panel.spread(effects[:, :, 0]))
+        return np.asarray(self._solve_within(values) - explained)
 
     def log_determinant(self) -> float:
         total = np.linalg.slogdet(self._woodbury[1])[1].sum() if self.loadings.size else 0.0

@@ -20,8 +20,10 @@ _FEWEST_SEEN = 8
 _MOST_PREDICTORS = 20
 _MOST_CATEGORIES = 20
 _MOST_TIMES = 60
+_FEWEST_SHARING = 20
 _GLANCE = 20_000
 _MANY_ROWS = 50_000
+_LEAST_GAIN = 0.01
 _SWEEPS = 4
 _BURN_IN = 10
 _LATENT_BURN_IN = 60
@@ -43,10 +45,13 @@ class _Coding:
         self.has_steps = is_nominal or is_closed or counts.max() > max(5, len(seen) / 5)
         self.is_logged = False
         if not self.has_steps and values[0] > 0 and values[-1] > 3 * values[0]:
-            self.is_logged = stats.skew(seen) > max(1, 2 * abs(stats.skew(np.log(seen))))
+            self.is_logged = stats.skew(seen / values[-1]) > max(
+                1, 2 * abs(stats.skew(np.log(seen)))
+            )
         self.lowest = values[0]
         numbers = np.log(seen) if self.is_logged else seen
-        self.mean, self.sd = numbers.mean(), numbers.std() or 1.0
+        unit = np.abs(numbers).max() or 1.0  # so that no square overflows
+        self.mean, self.sd = numbers.mean(), unit * (numbers / unit).std() or 1.0
 
     def encode(self, values: Floats) -> Floats:
         numbers = np.log(values.clip(self.lowest / 2)) if self.is_logged else values
@@ -84,11 +89,22 @@ class _Probit:
         return np.asarray(self.levels[np.searchsorted(self.cuts[1:-1], scores)])
 
 
+def _trend(panel: Panel, is_seen: Bools) -> Floats:
+    """A line in time, with indicators of the times that many groups share, or else a bend."""
+    if panel.times is None:
+        return np.empty((panel.n_rows, 0))
+    codes, distinct = pd.factorize(panel.times)
+    shared = np.flatnonzero(np.bincount(codes[is_seen], minlength=len(distinct)) >= _FEWEST_SHARING)
+    shape = codes[:, None] == shared if 0 < len(shared) <= _MOST_TIMES else panel.times**2
+    return np.column_stack([np.ones(panel.n_rows), panel.times, shape])
+
+
 class _Response:
     """One column to revise. A nominal one is a series of choices: this category, or a later one."""
 
     def __init__(self, panel: Panel, values: Floats, coding: _Coding) -> None:
         self.coding, self.is_seen = coding, ~np.isnan(values)
+        self.trend = _trend(panel, self.is_seen)
         self.models: list[MixedModel] = []
         self.targets: list[Floats] = []
         is_left = self.is_seen
@@ -115,6 +131,7 @@ class _Response:
         with_effects, *_ = (
             m.fit(design, t) for m, t in zip(self.models, self.targets, strict=True)
         )
+        self.gain_per_row = (with_effects - by_row) / len(target)
         n_added = max(0, design.shape[1] - row_design.shape[1])
         is_constant = model.panel.groups is None
         return is_constant or with_effects > with_context + 1 or with_context > by_row + n_added + 2
@@ -129,16 +146,22 @@ class _Response:
             self.departures = np.where(np.isnan(values), 0, scores - self.line)
             self.row_variance = np.mean(self.departures[self.is_seen] ** 2) + 1e-12
 
-    def _with_departures(self, means: Floats, power: float) -> Floats:
-        """The method's departures serve as the noise, at the size that the group leaves to it."""
-        gain = (means - self.line)[~self.is_seen]
-        gain -= gain.mean()
-        departures = self.departures.copy()
-        if len(gain) >= _FEWEST_SEEN:  # what the method had guessed of the group counts only once
-            overlap = gain @ departures[~self.is_seen] / (gain @ gain + 1e-12)
-            departures[~self.is_seen] -= overlap * gain
-        share = self.models[0].variance / self.row_variance
-        return self.coding.decode(means + share**power * departures)
+    def _with_departures(self, means: Floats, rng: np.random.Generator | None) -> Floats:
+        """The method's departures serve as the noise, at the size that the group leaves to it.
+
+        What it had guessed of the group, or of the trend among those who stay, must not count
+        again. In a draw, that part gives way to fresh noise.
+        """
+        is_gap = ~self.is_seen
+        gain = (means - self.line)[is_gap]
+        known = np.column_stack([gain - gain.mean(), self.trend[is_gap]])
+        departures = self.departures[is_gap] / np.sqrt(self.row_variance)
+        fresh = 0 if rng is None else rng.standard_normal(len(known))
+        departures += known @ np.linalg.lstsq(known, fresh - departures, rcond=1e-8)[0]
+        variance = self.models[0].variance
+        size = variance / np.sqrt(self.row_variance) if rng is None else np.sqrt(variance)
+        means[is_gap] += size * departures
+        return self.coding.decode(means)
 
     def expect(self, design: Floats) -> Floats:
         means = [m.expect(design, t) for m, t in zip(self.models, self.targets, strict=True)]
@@ -148,7 +171,7 @@ class _Response:
             return np.asarray(self.coding.categories[chosen.argmax(axis=0)])
         if self.coding.has_steps:
             return self.coding.decode(means[0])
-        return self._with_departures(means[0], 1)
+        return self._with_departures(means[0], None)
 
     def draw(self, design: Floats, rng: np.random.Generator) -> Floats:
         if self.coding.is_nominal:
@@ -156,7 +179,7 @@ class _Response:
             return np.asarray(self.coding.categories[np.argmax(chosen, axis=0)])
         if self.coding.has_steps:
             return self.coding.decode(self.probits[0].draw(design, rng))
-        return self._with_departures(self.models[0].draw(design, self.targets[0], rng), 0.5)
+        return self._with_departures(self.models[0].draw(design, self.targets[0], rng), rng)
 
 
 class Multilevel:
@@ -176,7 +199,7 @@ class Multilevel:
         is_left_out: Bools,
     ) -> None:
         times = groups.times
-        self.order = np.lexsort([groups.of_row] if times is None else [times, groups.of_row])
+        self.order = np.lexsort((np.zeros(len(known)) if times is None else times, groups.of_row))
         if times is not None:
             times = (times[self.order] - times.mean()) / (times.std() or 1.0)
         self.panel = Panel(len(known), groups.of_row[self.order], times)
@@ -202,7 +225,7 @@ class Multilevel:
             self.predictors[col] = others.index.tolist()
             panel = Panel(len(values)) if self.is_constant[col] else self.panel
             response = _Response(panel, values, coding)
-            if response.fit(self._design(col, response.is_seen), self._row_design(col)):
+            if response.fit(self._design(col, response.trend), self._row_design(col)):
                 self.responses[col] = response
 
     def _rows(self, col: int) -> Integers | slice:
@@ -231,7 +254,7 @@ class Multilevel:
         scores = self._scores(self.predictors[col])[self._rows(col)]
         return np.column_stack([np.ones(len(scores)), scores])
 
-    def _design(self, col: int, is_seen: Bools) -> Floats:
+    def _design(self, col: int, trend: Floats) -> Floats:
         others = self.predictors[col]
         varying = self._scores(k for k in others if not self.is_constant[k])
         constants = self._scores(k for k in others if self.is_constant[k])
@@ -243,16 +266,8 @@ class Multilevel:
             rows, is_first = np.arange(len(times)), self.panel.is_first
             closest = self._scores([k for k in others if not self.is_constant[k]][:3])
             parts += [closest[rows - ~is_first], closest[rows + ~np.roll(is_first, -1)]]
-            parts += [times, constants * times[:, None], self._occasions(times, is_seen)]
+            parts += [constants * times[:, None], trend]
         return np.column_stack(parts)
-
-    def _occasions(self, times: Floats, is_seen: Bools) -> Floats:
-        """Indicators of the times that many groups share; or, failing those, a bend."""
-        codes, distinct = pd.factorize(times)
-        shared = np.flatnonzero(np.bincount(codes[is_seen], minlength=len(distinct)) >= 20)
-        if 0 < len(shared) <= _MOST_TIMES:
-            return np.asarray(codes[:, None] == shared, float)
-        return times**2
 
     def _revised(self, table: Floats, rng: np.random.Generator | None, n_sweeps: int) -> Floats:
         self.table = table[self.order]
@@ -262,7 +277,7 @@ class Multilevel:
         for _ in range(n_sweeps):
             for col, response in self.responses.items():
                 if design is None or len(self.responses) > 1:
-                    design = self._design(col, response.is_seen)
+                    design = self._design(col, response.trend)
                 values = response.expect(design) if rng is None else response.draw(design, rng)
                 values = self.panel.spread(values) if self.is_constant[col] else values
                 np.copyto(self.table[:, col], values, where=self.is_gap[:, col])
@@ -271,10 +286,16 @@ class Multilevel:
         return revised
 
     def best_guess(self, table: Floats) -> Floats:
+        # A column with steps loses what the method found, which a faint group effect is not worth.
+        self.responses = {
+            col: own
+            for col, own in self.responses.items()
+            if not own.coding.has_steps or self.is_constant[col] or own.gain_per_row > _LEAST_GAIN
+        }
         if len(self.responses) > 1:  # the first fit saw other columns' fills before their revision
             self._revised(table, None, 1)
             for col, response in self.responses.items():
-                response.fit(self._design(col, response.is_seen), self._row_design(col))
+                response.fit(self._design(col, response.trend), self._row_design(col))
         return self._revised(table, None, 2)
 
     def draws(self, tables: Iterable[Floats], rng: np.random.Generator) -> Iterator[Floats]:
