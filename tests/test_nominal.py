@@ -165,3 +165,20 @@ def test_rare_middle_codes_are_never_filled_in(method, levels):
         imputer.fit_transform(table),
     ):
         assert set(filled["transport"][table["transport"].isna()]) <= {1, 5}
+
+
+def test_slips_of_typing_make_no_categories():
+    table = pd.DataFrame(
+        {"job": ["cook", "cook", "Cook ", "nurse"] * 3, "gene": ["AA", "Aa", "aa", "aa"] * 3}
+    )
+    schema = dmc.Schema.infer(table)
+    assert (schema["job"].levels, schema["gene"].levels) == (("cook", "nurse"), ("AA", "Aa", "aa"))
+    assert schema.encode(table)["job"][:4].tolist() == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
+def test_a_column_of_nulls_takes_the_type_of_its_fills(make):
+    schema = dmc.Schema.infer(jobs()[1])
+    read = schema.read(make({"job": [None], "pay": [None], "hours": [4.0]}))
+    filled = read.filled(*read.gaps(read.is_gap), np.array([1.0, 2.5]))
+    assert pl.DataFrame(filled).rows() == [("nurse", 2.5, 4.0)]

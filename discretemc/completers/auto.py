@@ -10,6 +10,7 @@ from discretemc import registry
 from discretemc._utils.arrays import Floats
 from discretemc._utils.runtime import RandomState, seed_from
 from discretemc.completers.indicators import fit_with_categories
+from discretemc.core.base import OnlineCompleter
 from discretemc.core.forwarding import WrappingCompleter, estimates_of, if_wrapped_offers
 from discretemc.core.protocol import offers
 from discretemc.core.shards import Entries
@@ -29,7 +30,7 @@ _FEW_COLUMNS, _MANY_COLUMNS = 12, 60
 _FULL_DENSITY = 0.5
 _AMPLE_ROWS_PER_COLUMN = 20
 
-_FEWEST_TRIAL_ENTRIES, _MOST_TRIAL_ENTRIES = 2000, 20_000
+_FEWEST_TRIAL_ENTRIES, _MOST_TRIAL_ENTRIES = 2000, 10_000
 _TRIAL_ROWS_PER_COLUMN = 6
 _ORDINAL_ONLY = ("rank", "n_sweeps", "checkpoint")
 
@@ -216,6 +217,21 @@ class Auto(WrappingCompleter):
     ) -> Any:
         """The draws of ``sample``, with the traces of the chains that made them."""
         return self._drawing_model().sample_chains(rows, cols, n_draws, random_state=random_state)
+
+    # Both methods have the rest, so they show on the class too, where ``describe`` looks.
+    partial_fit = OnlineCompleter.partial_fit  # type: ignore[assignment]
+
+    def predict_proba(self, rows: Any, cols: Any, *, levels: Any = None) -> Floats:
+        """The probability of each of ``levels``, by default ``levels_``, a line for each cell."""
+        return self._fitted_completer().predict_proba(rows, cols, levels=levels)
+
+    def predict_interval(self, rows: Any, cols: Any, coverage: float = 0.9) -> Any:
+        """``low, high``: the central interval for each cell's value, both ends included."""
+        return self._fitted_completer().predict_interval(rows, cols, coverage)
+
+    def predict_new_rows(self, observations: Any, rows: Any, cols: Any, **options: Any) -> Floats:
+        """Estimates for cells of rows that the fit never saw, each from its own row's entries."""
+        return self._fitted_completer().predict_new_rows(observations, rows, cols, **options)
 
     def screening(self) -> Any:
         completer = self._fitted_completer()

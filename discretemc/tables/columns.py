@@ -21,6 +21,7 @@ MOST_CATEGORIES = 50
 STRAY = "mostly numbers, but "
 _DATES = {"date", "datetime", "datetime64", "time", "period"}
 _NO_ORDER = "categories with no order; if they have one, give it with levels="
+_LONGEST_CODE = 3
 _MOST_SINGLES = 0.1
 TICKS = "one value and blanks, as in a tick box, where a blank may mean no; levels= has it filled"
 
@@ -185,13 +186,29 @@ def _recur(cells: Distinct) -> bool:
     return _are_few(cells) or bool(np.count_nonzero(counts == 1) <= _MOST_SINGLES * counts.sum())
 
 
+def _commonest_spellings(cells: Distinct) -> list[Any]:
+    """One value for each category. Letter case tells apart only short codes, such as Aa and AA."""
+    spellings: dict[Any, Any] = {}
+    answers = np.flatnonzero(cells.is_answer)
+    for answer in answers[np.argsort(-cells.counts[answers], kind="stable")]:
+        key = value = plain(cells.values[answer])
+        if isinstance(value, str):
+            key = value.strip() if len(value.strip()) <= _LONGEST_CODE else cells.words[answer]
+        spellings.setdefault(key, value)
+    return list(spellings.values())
+
+
 def _nominal(cells: Distinct, reason: str, *, is_declared: bool = False) -> Verdict:
-    values = list(map(plain, cells.values[cells.is_answer]))
+    values = _commonest_spellings(cells)
     if not values:
         return EMPTY
     categories = sorted(values, key=None if all(map(is_number, values)) else str)
     scale = replace(_in_words(categories), is_nominal=True)
-    if len(values) == 1 and not is_declared and cells.counts[cells.is_answer][0] < len(cells.codes):
+    if (
+        len(values) == 1
+        and not is_declared
+        and cells.counts[cells.is_answer].sum() < len(cells.codes)
+    ):
         return Verdict("predictor", TICKS, scale, is_guessed=True)
     return Verdict(
         "filled", reason + _aside(cells), scale, is_declared=is_declared, is_guessed=True

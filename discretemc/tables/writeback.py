@@ -227,7 +227,11 @@ def _filled_foreign(table: Any, frame: pd.DataFrame, fills: Fills) -> Any:
         parts.append(wrapped.select(untouched.tolist()))  # Arrow's drop takes quadratic time
     filled = nw.concat(parts, how="horizontal").select(wrapped.columns).to_native()
     # Arrow keeps a table's metadata, such as the index of a pandas frame, in its schema.
-    return filled.cast(table.schema) if wrapped.implementation.is_pyarrow() else filled
+    if not wrapped.implementation.is_pyarrow():
+        return filled
+    pairs = zip(table.schema, filled.schema, strict=True)
+    fields = [new if old.type == "null" else old for old, new in pairs]
+    return filled.cast(nw.get_native_namespace(wrapped).schema(fields, table.schema.metadata))
 
 
 def _is_exact_block(frame: pd.DataFrame, fills: Fills, dtypes: list[Any]) -> Bools:
@@ -249,6 +253,10 @@ def _filled_series(
         values: Any = _as_numbers(fills, dtype)
     else:
         values = _as_objects(fills, cells).tolist()
+    if old.dtype == nw.Unknown and old.is_null().all():  # it has no type yet, and takes the fills'
+        cells = pd.Series(values, fills.rows, object).reindex(range(len(old)))
+        column = {old.name: cells.where(cells.notna(), None).tolist()}
+        return nw.from_dict(column, backend=old.implementation)
     order = np.arange(len(old))
     order[fills.rows] = len(old) + np.arange(len(fills.rows))
     return nw.concat([old.to_frame(), _like(values, old)])[order]
