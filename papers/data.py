@@ -20,8 +20,8 @@ def shared_contacts(edges: pd.DataFrame, n_users: int) -> Observations:
     one_way = sparse.csr_array((np.ones(len(edges)), (edges["row"], edges["col"])), (size, size))
     contacts = (one_way + one_way.T).sign()
     busiest = contacts[np.argsort(-contacts.sum(axis=1), kind="stable")[:n_users]]
-    shared = (busiest @ busiest.T).tocoo()
-    return Observations.from_table(shared).take(shared.row != shared.col)
+    shared = sparse.triu(busiest @ busiest.T, 1).tocoo()
+    return Observations.from_edges((shared.row, shared.col, shared.data), directed=False)
 
 
 def _athletes() -> Observations:

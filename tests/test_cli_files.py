@@ -206,7 +206,7 @@ def test_comments_above_an_edge_list_are_left_out(complete, file):
     Path("bare.txt").write_text("\n".join(lines))
     result = complete(file, *QUICK)
     assert "A long list of 294 lines" in result.err
-    assert result.out == complete("bare.txt", *QUICK).out
+    assert result.out == complete("bare.txt", "--directed", *QUICK).out
 
 
 def test_library_messages_name_options():

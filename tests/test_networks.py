@@ -145,3 +145,18 @@ def test_new_nodes_join_and_the_model_is_saved_as_a_network(name, tmp_path):
     assert seen.row_labels.equals(seen.col_labels)
     assert_symmetric(loaded, 27)
     np.testing.assert_array_equal(answers(loaded, [25], [2]), answers(model, [2], [25]))
+
+
+def test_links_are_offered_within_a_community_and_never_to_oneself_or_a_partner():
+    graph = nx.planted_partition_graph(4, 25, 0.4, 0.01, seed=0)
+    offered = dmc.create("ordinal", random_state=0).fit(from_edges(graph)).recommend(n=3)
+    pairs = offered[["row", "col"]].to_numpy()
+    assert not any(a == b or graph.has_edge(a, b) for a, b in pairs)
+    assert np.mean(pairs[:, 0] // 25 == pairs[:, 1] // 25) > 0.9
+
+
+def test_the_benchmark_runs(capsys):
+    from benchmarks.networks import main
+
+    main(["--quick"])
+    assert capsys.readouterr().out.count("\n") == 15

@@ -18,6 +18,7 @@ from discretemc.completers.moments import moments_of
 from discretemc.core.shards import Axis, Shard, balanced_cuts
 from discretemc.data.inference import infer_scales_in_parts
 from discretemc.data.labels import Labels
+from discretemc.data.network import both_ways, each_tie_once, node_axes
 from discretemc.data.observations import Observations
 from discretemc.data.repeats import Duplicates
 from discretemc.data.scales import Scale, Scales
@@ -60,12 +61,13 @@ def _summary(piece: Held) -> _Summary:
     return piece.result
 
 
-def _merge(summaries: list[_Summary], side: int) -> tuple[Labels, list[Codes], Offsets]:
-    """The labels of all partitions, each one's codes among them, and their entries."""
-    axes = [summary.axes[side] for summary in summaries]
+def _merge(summaries: list[_Summary], *sides: int) -> tuple[Labels, list[Codes], Offsets]:
+    """The labels on those sides of all partitions, each one's codes, and their entries."""
+    axes = [summary.axes[side] for side in sides for summary in summaries]
+    own_counts = [summary.counts[side] for side in sides for summary in summaries]
     ids = axes[0].index.append([labels.index for labels in axes[1:]])
     merged, codes = Labels.factorize(ids, axes[0].axis)
-    counts = np.bincount(codes, np.concatenate([summary.counts[side] for summary in summaries]))
+    counts = np.bincount(codes, np.concatenate(own_counts))
     return merged, np.split(codes, np.cumsum([len(a) for a in axes])[:-1]), counts.astype(np.int64)
 
 
@@ -75,11 +77,16 @@ def _recode(piece: Held, row_codes: Codes, col_codes: Codes) -> Held:
     return Held((row_codes.take(rows), col_codes.take(cols), values), piece.n_bytes)
 
 
-def _portion(piece: Held, side: int, span: slice) -> Triplets:
-    rows, cols, values = piece.value
-    codes = (rows, cols)[side]
-    chosen = np.flatnonzero((span.start <= codes) & (codes < span.stop))
+def _within(entries: Triplets, sides: tuple[int, ...], span: slice) -> Triplets:
+    """The entries whose code is in the span on any of those sides."""
+    rows, cols, values = entries
+    is_within = [(span.start <= entries[side]) & (entries[side] < span.stop) for side in sides]
+    chosen = np.flatnonzero(np.any(is_within, axis=0))
     return rows.take(chosen), cols.take(chosen), values.take(chosen)
+
+
+def _portion(piece: Held, sides: tuple[int, ...], span: slice) -> Triplets:
+    return _within(piece.value, sides, span)
 
 
 def _gather(
@@ -88,6 +95,22 @@ def _gather(
     rows, cols, values = map(np.concatenate, zip(*portions, strict=True))
     seen = Observations.from_codes(axes, rows, cols, values, scales, duplicates=duplicates)
     return Held(Shard(seen, span), 16 * len(seen))
+
+
+def _gather_undirected(
+    portions: list[Triplets],
+    side: int,
+    span: slice,
+    axes: Pair,
+    scales: Scales,
+    duplicates: Duplicates,
+) -> Held:
+    """As ``_gather``, from the ties that have either end in the span."""
+    listed = _gather(portions, span, axes, scales, duplicates).value.observations
+    ties = each_tie_once(
+        listed.row_codes, listed.col_codes, listed.values, axes[0].index, duplicates
+    )
+    return _gather([_within(both_ways(*ties), (side,), span)], span, axes, scales, None)
 
 
 def _run(first: Any, call: Call, shared: bytes | None = None) -> Any:
@@ -100,6 +123,13 @@ def _census(shard: Shard) -> tuple[Offsets, Offsets]:
 
 def _on_entries(shard: Shard, function: Callable[..., Any], *arguments: Any) -> Any:
     return function(shard.observations.values, shard.observations.col_codes, *arguments)
+
+
+def _on_ties(shard: Shard, is_mirrored: bool, function: Callable[..., Any], *arguments: Any) -> Any:
+    """As ``_on_entries``, with each tie once and all in one column, since they share a scale."""
+    seen = shard.observations
+    values = seen.values[seen.row_codes <= seen.col_codes] if is_mirrored else seen.values
+    return function(values, np.zeros(len(values), np.int32), *arguments)
 
 
 def _on_scales(shard: Shard, scales: Scales) -> Shard:
@@ -148,8 +178,9 @@ class ClusterEntries:
         levels: Levels,
         duplicates: Duplicates,
         n_shards: int | None,
+        directed: bool | None = None,
     ) -> None:
-        self._client = client
+        self._client, self._directed = client, directed
         summaries, given = self._read_partitions(frame, levels)
         self._n_shards = n_shards or shards_for(int(given.sum()))
         declared = _common_scale(summaries)
@@ -160,15 +191,20 @@ class ClusterEntries:
         row_counts, col_counts = zip(*shards.map(_census), strict=True)
         self.row_counts, self.col_counts = np.concatenate(row_counts), np.sum(col_counts, axis=0)
         n_entries = int(self.row_counts.sum())
-        if n_entries == given.sum():
+        if directed is None and n_entries == given.sum():
             self._duplicates = None  # there are none, so later splits need not look
-        self._scales = infer_scales_in_parts(
-            partial(shards.map, _on_entries), self.col_counts, len(self.row_counts), declared
-        )
+        if directed is None:
+            self._scales = infer_scales_in_parts(
+                partial(shards.map, _on_entries), self.col_counts, len(self.row_counts), declared
+            )
+        else:
+            on_ties = partial(shards.map, _on_ties, not directed)
+            (scale,) = infer_scales_in_parts(on_ties, np.array([n_entries]), n_entries, declared)
+            self._scales = Scales.shared(scale, len(self.col_counts))
         self._by_row = shards.prepare(_on_scales, self._scales)
         none = np.empty(0, np.int32)
         self.outline = Observations.from_codes(
-            self._axes, none, none, np.empty(0), self._scales, n_remote=n_entries
+            self._axes, none, none, np.empty(0), self._scales, n_remote=n_entries, directed=directed
         )
 
     def _read_partitions(self, frame: Any, levels: Levels) -> tuple[list[_Summary], Offsets]:
@@ -182,9 +218,14 @@ class ClusterEntries:
         if not kept:
             raise ValueError("there is too little data to fit: no cell is observed")
         pieces, summaries = [pieces[k] for k in kept], [summaries[k] for k in kept]
-        row_axis, row_codes, given = _merge(summaries, 0)
-        col_axis, col_codes, _ = _merge(summaries, 1)
-        self._axes = row_axis, col_axis
+        if self._directed is None:
+            row_axis, row_codes, given = _merge(summaries, 0)
+            col_axis, col_codes, _ = _merge(summaries, 1)
+            self._axes = row_axis, col_axis
+        else:
+            nodes, ends, given = _merge(summaries, 0, 1)
+            self._axes = node_axes(nodes.index)
+            row_codes, col_codes = ends[: len(pieces)], ends[len(pieces) :]
         self._pieces = [
             submit(client, None, _run, piece, Call(_recode, *codes))
             for piece, *codes in zip(pieces, row_codes, col_codes, strict=True)
@@ -210,9 +251,11 @@ class ClusterEntries:
         shared = share(client, (self._axes, self._scales, self._duplicates))
         futures = []
         for worker, span in zip(places, spans, strict=True):
-            portion = Call(_portion, side, span)
+            portion, gather = Call(_portion, (side,), span), Call(_gather, span)
+            if self._directed is False:
+                portion, gather = Call(_portion, (0, 1), span), Call(_gather_undirected, side, span)
             portions = [submit(client, None, _run, piece, portion) for piece in self._pieces]
-            futures.append(submit(client, worker, _run, portions, Call(_gather, span), shared))
+            futures.append(submit(client, worker, _run, portions, gather, shared))
         return ClusterShards(client, places, futures, spans)
 
     @cached_property

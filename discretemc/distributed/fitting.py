@@ -22,6 +22,7 @@ def fit(
     row: Any = "row",
     col: Any = "col",
     value: Any = "value",
+    directed: bool | None = None,
     levels: Levels = None,
     duplicates: Duplicates = "error",
     row_features: Any = None,
@@ -40,6 +41,8 @@ def fit(
         One entry a line. A path is a Parquet file or folder that every worker can read.
     row, col, value, levels, duplicates
         As for ``Observations.from_frame``.
+    directed : bool, optional
+        True or False makes the entries the ties of a network, as in ``Observations.from_edges``.
     row_features, col_features : pandas DataFrame, optional
         Side information, indexed by label, as for ``fit`` on one machine.
     n_shards : int, optional
@@ -73,7 +76,8 @@ def fit(
 
     # Factors go to the workers inside tasks, on purpose: scattered data dies with its worker.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-        entries = ClusterEntries(client, data[[row, col, value]], levels, duplicates, n_shards)
+        frame = data[[row, col, value]]
+        entries = ClusterEntries(client, frame, levels, duplicates, n_shards, directed)
         entries.attach_features(row_features, col_features)
         with model.drafting(entries.outline) as draft:
             draft.fit_entries(entries)
