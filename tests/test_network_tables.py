@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import discretemc as dmc
 from discretemc.cli import main
@@ -61,6 +62,14 @@ def test_a_table_that_is_square_by_accident_is_filled_whole():
     cells = np.random.default_rng(0).normal(size=(N, N))
     for is_gap in IS_UPPER, np.eye(N, dtype=bool):
         assert np.isfinite(dmc.complete(np.where(is_gap, np.nan, cells), "doublemean")).all()
+
+
+def test_a_sparse_matrix_may_be_a_network_and_any_table_may_be_declared_none():
+    table = symmetric_table()[1]
+    filled = dmc.complete(sparse.csr_array(table.fillna(0).to_numpy()), "odmc", random_state=0)
+    np.testing.assert_array_equal(filled, dmc.complete(table, "odmc", random_state=0))
+    plain = dmc.complete(table, "doublemean", levels=[1, 2, 3, 4], groups=False)
+    assert plain.notna().all(axis=None)
 
 
 def run(path, tmp_path, *options):

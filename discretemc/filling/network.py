@@ -23,10 +23,8 @@ class NetworkTable:
 
     @classmethod
     def of(cls, read: Reading) -> "NetworkTable | None":
-        square, schema = Square.of(read.frame), read.schema
-        if square is None or len(schema.scales) != 1 or schema.scales.is_nominal.any():
-            return None
-        if not np.array_equal(schema.used, np.arange(square.first, read.frame.shape[1])):
+        square = Square.of(read.frame) if read.schema.is_network else None
+        if square is None:
             return None
         form = square.form(read.cells)
         if form is None:

@@ -62,6 +62,7 @@ class Schema:
     scales: Scales
     grouping: Grouping | None = None
     totals: tuple[Total, ...] = ()
+    is_network: bool = False
 
     @classmethod
     def infer(
@@ -263,7 +264,7 @@ def read_table(
 ) -> Reading:
     """Infer a table's schema and read it, in one pass. ``keep_empty`` has empty columns used."""
     frame = as_frame(table)
-    if not ignore and not groups and time is None:
+    if ignore is None and groups is None and time is None:
         shared = {"levels": levels, "missing": missing, "bounds": bounds, "from_text": from_text}
         if network := _read_network(table, frame, shared):
             return network
@@ -298,7 +299,7 @@ def read_table(
 def _read_network(table: Any, frame: pd.DataFrame, options: dict[str, Any]) -> Reading | None:
     """A square table of ties, read as one column is: nodes have no scales of their own."""
     square = Square.of(frame)
-    if square is None or sparse.issparse(table):
+    if square is None:
         return None
     names = frame.columns.tolist()
     ties = pd.concat(
@@ -316,7 +317,9 @@ def _read_network(table: Any, frame: pd.DataFrame, options: dict[str, Any]) -> R
         return None
     labels = [Verdict("id", "the labels of the nodes").column(names[0], (), None, None)]
     ties_of = [replace(column, name=name) for name in names[square.first :]]
-    schema = Schema((*labels[: square.first], *ties_of), Scales.shared(scales[0], len(frame)))
+    schema = Schema(
+        (*labels[: square.first], *ties_of), Scales.shared(scales[0], len(frame)), is_network=True
+    )
     return schema.read(table)
 
 
