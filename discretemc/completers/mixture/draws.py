@@ -21,7 +21,6 @@ from discretemc.data.scales import Scale
 _FEWEST_CHAINS = 4
 _CELLS_PER_BATCH = 2**17
 _WARMUP_STEPS, _FIRST_STEPS, _MOST_STEPS = 2, 8, 32
-_MOST_CATEGORIES = 256
 
 Batch = ChainedSampler | JointSampler
 NewBatch = Callable[[int, np.random.Generator], Batch]

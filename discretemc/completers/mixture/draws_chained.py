@@ -10,6 +10,7 @@ from discretemc.completers.mixture.views import View
 
 _MOST_INDICATORS = 100
 _COMMON_SHARE, _COMMON_COUNT = 0.05, 4
+_FARTHEST_COPY = 0.25  # in standard deviations
 
 
 def uninformed_pairs(table: Floats) -> Bools:
@@ -143,8 +144,8 @@ class ChainedSampler:
     def _draw_numbers(
         self, equation: Equation, seen: Singles, wanted: Singles
     ) -> tuple[Floats, Singles]:
-        """A donor's value is taken as it is if it is a common one, such as a level or a zero, or
-        if the draw would be out of bounds."""
+        """A donor's value is taken as it is if the draw is out of bounds, or if it is near the
+        draw and a common one, such as a level or a zero."""
         n_seen, outcome = len(equation.seen), equation.scores[0, equation.codes]
         is_common = np.bincount(equation.codes) >= max(_COMMON_COUNT, _COMMON_SHARE * n_seen)
         # Values that are copied need closer donors than residuals do.
@@ -155,7 +156,8 @@ class ChainedSampler:
         values = self.equations.view.links.decode(scores.astype(float).ravel(), links)
         values, codes = values.reshape(scores.shape), equation.codes[donors]
         low, high = self.equations.bounds[equation.col]
-        is_kept = ~is_common[codes] & (low <= values) & (values <= high)
+        is_far = np.abs(scores - outcome[donors]) > _FARTHEST_COPY
+        is_kept = (is_far | ~is_common[codes]) & (low <= values) & (values <= high)
         return (
             np.where(is_kept, values, equation.distinct[codes]),
             np.where(is_kept, scores, outcome[donors])[None],

@@ -9,7 +9,7 @@ from discretemc.completers.mixture.sampler import Prior, Sampler
 from discretemc.completers.mixture.views import View
 
 _ROWS_PER_COMPONENT, _MOST_COMPONENTS = 25, 32
-_SWEEPS_PER_STEP = 4
+_SWEEPS_PER_STEP = 2
 _STRENGTH_PER_COLUMN = 1.0
 _FEWEST_DONORS = 5
 _FEWEST_ROWS = 400

@@ -6,6 +6,7 @@ one Newton step towards the weighted fit.
 """
 
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -16,6 +17,7 @@ _LINEAR_RIDGE = 1e-5  # for each row: enough to separate columns that are copies
 _ROWS_PER_TERM = 2  # with fewer, slopes are shrunk
 _LOGISTIC_RIDGE = 0.4  # a normal prior that keeps slopes finite when categories separate
 _NEWTON_STEPS = 5
+_MOST_CATEGORIES = 30
 _MOST_BENT_TERMS = 6
 _ROWS_PER_BEND = 25
 _FARTHEST_BEND = 4.0  # in standard deviations
@@ -88,25 +90,43 @@ class LogisticFit:
         return self.coefficients + _solve(self.curvature, slope)
 
 
-def bent_terms(design: Singles, pairs: Integers) -> Singles:
-    """The product of each pair of terms. Paired with the intercept, a term levels off instead."""
-    first, second = (design[:, own].clip(-_FARTHEST_BEND, _FARTHEST_BEND) for own in pairs.T)
-    return np.where((pairs[:, :1] == 0), np.tanh(second), first * second)
+class Bends(NamedTuple):
+    """Further terms of a design, each the product of a pair of the lines of ``axes @ design``.
 
-
-def choose_bends(fit: LinearFit | LogisticFit) -> Integers:
-    """The pairs for ``bent_terms`` that the first chain's residuals call for.
-
-    Candidates are made of the strongest terms, and enter one by one while a score test passes.
+    Line 0 is the intercept. Paired with that, a line levels off instead.
     """
+
+    axes: Singles
+    pairs: Integers
+
+    def of(self, design: Singles) -> Singles:
+        lines = (self.axes @ design).clip(-_FARTHEST_BEND, _FARTHEST_BEND)
+        first, second = (lines[:, own] for own in self.pairs.T)
+        return np.where(self.pairs[:, :1] == 0, np.tanh(second), first * second)
+
+    def added_to(self, design: Singles) -> Singles:
+        return np.concatenate([design, self.of(design)], axis=1) if len(self.pairs) else design
+
+
+def _candidate_bends(fit: LinearFit | LogisticFit, inverse: Floats) -> Bends:
+    """Of the strongest terms, and of the prediction itself, as when effects multiply."""
+    coefficients, identity = fit.coefficients[0], np.eye(len(inverse))
+    strengths = np.abs(coefficients) / np.sqrt(np.diag(inverse))
+    strongest = 1 + np.argsort(-strengths[1:])[:_MOST_BENT_TERMS]
+    predictions = coefficients @ fit.design[0]
+    standardized = (coefficients - predictions.mean() * identity[0]) / (predictions.std() + 1e-3)
+    axes = np.vstack([identity[0], identity[strongest], standardized])
+    last = len(axes) - 1
+    pairs = [*list(combinations_with_replacement(range(last), 2))[1:], (0, last), (last, last)]
+    return Bends(axes.astype(np.float32), np.array(pairs))
+
+
+def choose_bends(fit: LinearFit | LogisticFit) -> Bends:
+    """The bends that the first chain's residuals call for: one by one, while a score test passes."""
     design, residuals, variances = fit.design[0], fit.residuals[0], fit.variances[0]
     inverse = np.linalg.inv(fit.curvature[0])
-    strengths = np.abs(fit.coefficients[0]) / np.sqrt(np.diag(inverse))
-    strongest = np.sort(1 + np.argsort(-strengths[1:])[:_MOST_BENT_TERMS])
-    pairs = np.array(list(combinations_with_replacement([0, *strongest], 2))[1:], int)
-    if not len(pairs):
-        return np.empty((0, 2), int)
-    candidates = bent_terms(design[None], pairs)[0]
+    bends = _candidate_bends(fit, inverse)
+    candidates = bends.of(design[None])[0]
     sizes = np.square(candidates) @ variances
     candidates = candidates - ((candidates * variances) @ design.T @ inverse) @ design
     chosen = []
@@ -126,11 +146,7 @@ def choose_bends(fit: LinearFit | LogisticFit) -> Integers:
         unit = candidates[best] / np.sqrt(new_sizes[best])
         residuals = residuals - (unit @ residuals) * variances * unit
         candidates = candidates - np.outer(candidates @ (variances * unit), unit)
-    return pairs[chosen]
-
-
-def _with_bends(design: Singles, pairs: Integers) -> Singles:
-    return np.concatenate([design, bent_terms(design, pairs)], axis=1) if len(pairs) else design
+    return Bends(bends.axes, bends.pairs[chosen])
 
 
 def _near_donors(
@@ -155,8 +171,8 @@ def draw_numbers(
 ) -> tuple[Singles, Integers]:
     """For the rows of the design ``wanted``: the prediction plus the residual of a donor with a
     like prediction (Schenker and Taylor 1996), and that donor."""
-    pairs = choose_bends(LinearFit(seen[:1], outcome))
-    seen, wanted = _with_bends(seen, pairs), _with_bends(wanted, pairs)
+    bends = choose_bends(LinearFit(seen[:1], outcome))
+    seen, wanted = bends.added_to(seen), bends.added_to(wanted)
     weights = rng.standard_exponential((len(seen), len(outcome)), np.float32)
     weights /= weights.mean(axis=1, keepdims=True)
     coefficients, noise = LinearFit(seen, outcome).draw(weights, rng)
@@ -173,21 +189,34 @@ def draw_numbers(
 def draw_categories(
     seen: Singles, outcome: Integers, wanted: Singles, rng: np.random.Generator
 ) -> Integers:
-    """From a multinomial logistic regression, which is fitted as each category against the
-    commonest (Begg and Gray 1984). Every number up to the highest must occur in ``outcome``."""
+    """Categories for the rows of ``wanted``. The rarest count as one, within which a row takes
+    that of a random donor. Every number up to the highest must occur in ``outcome``."""
+    by_count = np.argsort(-np.bincount(outcome), kind="stable")
+    ranks = np.argsort(by_count)[outcome]
+    drawn = _draw_multinomial(seen, np.minimum(ranks, _MOST_CATEGORIES), wanted, rng)
+    is_rare = drawn == _MOST_CATEGORIES
+    drawn[is_rare] = rng.choice(ranks[ranks >= _MOST_CATEGORIES], is_rare.sum())
+    return by_count[drawn]
+
+
+def _draw_multinomial(
+    seen: Singles, outcome: Integers, wanted: Singles, rng: np.random.Generator
+) -> Integers:
+    """From a multinomial logistic regression, which is fitted as each category against category
+    0, the commonest (Begg and Gray 1984)."""
     counts = np.bincount(outcome)
-    commonest = counts.argmax()
     weights = rng.standard_exponential((len(seen), len(outcome)), np.float32)
     shape = len(wanted), wanted.shape[2]
-    best, drawn = rng.gumbel(size=shape), np.full(shape, commonest)
-    for category in np.delete(np.arange(len(counts)), commonest):
-        rows = np.flatnonzero((outcome == category) | (outcome == commonest))
+    best, drawn = rng.gumbel(size=shape), np.zeros(shape, int)
+    for category in range(1, len(counts)):
+        rows = np.flatnonzero((outcome == category) | (outcome == 0))
         design, is_own = seen.take(rows, axis=2), (outcome[rows] == category).astype(np.float32)
-        pairs = np.empty((0, 2), int)
+        others = wanted
         if counts[category] >= _ROWS_PER_BEND:
-            pairs = choose_bends(LogisticFit(design[:1], is_own))
-        coefficients = LogisticFit(_with_bends(design, pairs), is_own).draw(weights[:, rows], rng)
-        utility = _times(coefficients, _with_bends(wanted, pairs)) + rng.gumbel(size=shape)
+            bends = choose_bends(LogisticFit(design[:1], is_own))
+            design, others = bends.added_to(design), bends.added_to(wanted)
+        coefficients = LogisticFit(design, is_own).draw(weights[:, rows], rng)
+        utility = _times(coefficients, others) + rng.gumbel(size=shape)
         drawn[utility > best] = category
         best = np.maximum(best, utility)
     return drawn

@@ -1,0 +1,141 @@
+"""The mixture's draws: valid intervals, legal values, and chains that know when they disagree."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+
+import discretemc as dmc
+from benchmarks import validity
+from benchmarks.designs import DESIGNS
+from benchmarks.imputations import energy_distance
+from discretemc.completers.mixture.draws_regression import LinearFit, LogisticFit
+from discretemc.core.convergence import split_rhat
+
+
+def draws_of(table, n_draws=10, **options):
+    return dmc.complete_multiple(table, n_draws, random_state=0, **options)
+
+
+def hide(table, share=0.3):
+    return table.mask(np.random.default_rng(1).random(table.shape) < share)
+
+
+def ring(n_rows=800):
+    """Columns that no regression describes, one with a pile at zero and one in words."""
+    rng = np.random.default_rng(0)
+    angle = rng.uniform(0, 2 * np.pi, n_rows)
+    waves = {"a": np.cos(angle), "b": np.sin(angle), "c": np.cos(3 * angle), "d": np.sin(3 * angle)}
+    table = pd.DataFrame(waves) + 0.05 * rng.standard_normal((n_rows, 4))
+    return table.assign(paid=table["a"].clip(0), side=np.where(angle < np.pi, "north", "south"))
+
+
+@pytest.mark.parametrize("name", ["three", "nominal", "income", "products", "yes-no", "category"])
+def test_intervals_cover(name):
+    figures = validity.summary(validity.study(DESIGNS[name], 25, n_draws=8))
+    # Limits for 25 repetitions: a valid method fails each less than once in a hundred seeds.
+    assert (figures["coverage"] >= 0.8).all()
+    assert (figures["bias"].abs() < 0.6).all()
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R with mice")
+def test_the_benchmark_runs_beside_mice(capsys):
+    validity.main(["nominal", "--repeats", "2"])
+    ratio = float(capsys.readouterr().out.splitlines()[-1].split("|")[7])
+    assert 0.6 < ratio < 1.6
+
+
+@pytest.mark.parametrize("fit", [LinearFit, LogisticFit])
+def test_coefficients_vary_as_much_as_their_standard_errors_say(fit):
+    sm, rng = pytest.importorskip("statsmodels.api"), np.random.default_rng(0)
+    design = np.vstack([np.ones(1000), rng.standard_normal((2, 1000))]).astype(np.float32)
+    outcome = 0.5 * design[1] + rng.logistic(size=1000)
+    outcome = (outcome if fit is LinearFit else outcome > 0).astype(np.float32)
+    family = sm.families.Gaussian() if fit is LinearFit else sm.families.Binomial()
+    peer = sm.GLM(outcome, design.T.astype(float), family).fit()
+    weights = rng.standard_exponential((500, 1000), np.float32)
+    drawn = fit(np.tile(design, (500, 1, 1)), outcome).draw(weights, rng)
+    coefficients = drawn[0] if fit is LinearFit else drawn
+    assert coefficients.mean(axis=0) == pytest.approx(peer.params, abs=0.015)
+    assert coefficients.std(axis=0) == pytest.approx(peer.bse, rel=0.15)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_ring_stays_a_ring_and_zeros_stay_zeros():
+    truth = ring()
+    table = hide(truth)
+    for draw in draws_of(table, 2):
+        radius = np.hypot(draw["a"], draw["b"])[table[["a", "b"]].isna().any(axis=1)]
+        assert np.median(np.abs(radius - 1)) < 0.1
+        assert (draw["paid"] == 0).mean() == pytest.approx((truth["paid"] == 0).mean(), abs=0.04)
+        assert (draw["side"] == truth["side"])[table["side"].isna()].mean() > 0.8
+        assert energy_distance(truth, draw) < 0.1 * energy_distance(truth, table.fillna(truth[:1].squeeze()))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "table", [hide(ring(1500)), DESIGNS["several"].draw(np.random.default_rng(0))]
+)
+def test_threads_change_no_draw(table):
+    n_draws = 140_000 // table.size  # enough for two batches of chains
+    for one, three in zip(*(draws_of(table, n_draws, n_jobs=n) for n in (1, 3)), strict=True):
+        assert one.equals(three)
+
+
+@pytest.mark.filterwarnings("ignore:blank for a whole group")
+def test_a_source_that_never_measured_gets_no_effect_of_its_own():
+    rng = np.random.default_rng(0)
+    source = np.repeat(["clinic", "survey"], 300)
+    reported = rng.standard_normal(600) + (source == "survey")
+    measured = reported + 0.3 * rng.standard_normal(600)
+    table = pd.DataFrame({"source": source, "reported": reported, "measured": measured})
+    table.loc[300:, "measured"] = np.nan
+    means = [draw["measured"][300:].mean() for draw in draws_of(table)]
+    assert np.abs(means - measured[300:].mean()).max() < 0.15
+
+
+def test_hundreds_of_categories_keep_their_shares():
+    rng = np.random.default_rng(0)
+    codes = np.where(rng.random(3000) < 0.5, 0, rng.integers(1, 200, 3000))
+    table = pd.DataFrame({"town": [f"town {code}" for code in codes], "x": rng.random(3000)})
+    table.loc[:999, "town"] = None
+    towns = draws_of(table, 1, levels={"town": "nominal"})[0]["town"][:1000]
+    assert (towns == "town 0").mean() == pytest.approx(0.5, abs=0.06)
+    assert towns.nunique() > 150
+
+
+def test_chains_run_longer_while_they_disagree_and_then_say_so():
+    def n_steps(noise):
+        rng = np.random.default_rng(0)
+        table = rng.standard_normal((300, 1)) + noise * rng.standard_normal((300, 2))
+        table[:100, 0] = table[50:150, 1] = np.nan
+        model = dmc.BayesianMixture(random_state=0).fit(table)
+        return model.sample_chains([0], [0], 20).traces.shape[1]
+
+    assert n_steps(noise=2) == 8
+    with pytest.warns(ConvergenceWarning, match="still disagree"):
+        assert n_steps(noise=0.01) == 32
+
+
+def test_split_rhat_sees_a_drift_that_all_chains_share():
+    traces = np.random.default_rng(0).standard_normal((8, 200, 4))
+    traces[:, 100:, 1] += 2
+    traces[..., 2], traces[..., 3] = np.nan, 5
+    expected = [1, np.sqrt(1 + 16 / 15), np.nan, 1]
+    assert split_rhat(traces) == pytest.approx(expected, abs=0.04, nan_ok=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("n_rows", [3, 8, 30])
+def test_tiny_tables_get_legal_draws(n_rows):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        values = np.column_stack([rng.integers(1, 6, (n_rows, 3)), rng.lognormal(size=n_rows)])
+        values = np.column_stack([values, np.ones(n_rows), values[:, 3]])
+        values[1:][rng.random(values[1:].shape) < 0.4] = np.nan
+        draws = np.array(draws_of(values, 3, method="mixture"))
+        assert (draws >= 0).all()
+        assert draws.max() < 100 * np.nanmax(values)
+        assert (draws[..., :3] % 1 == 0).all()
