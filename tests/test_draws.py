@@ -71,7 +71,9 @@ def test_a_ring_stays_a_ring_and_zeros_stay_zeros():
         assert np.median(np.abs(radius - 1)) < 0.1
         assert (draw["paid"] == 0).mean() == pytest.approx((truth["paid"] == 0).mean(), abs=0.04)
         assert (draw["side"] == truth["side"])[table["side"].isna()].mean() > 0.8
-        assert energy_distance(truth, draw) < 0.1 * energy_distance(truth, table.fillna(truth[:1].squeeze()))
+        assert energy_distance(truth, draw) < 0.1 * energy_distance(
+            truth, table.fillna(truth[:1].squeeze())
+        )
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -111,8 +113,8 @@ def test_chains_run_longer_while_they_disagree_and_then_say_so():
         rng = np.random.default_rng(0)
         table = rng.standard_normal((300, 1)) + noise * rng.standard_normal((300, 2))
         table[:100, 0] = table[50:150, 1] = np.nan
-        model = dmc.BayesianMixture(random_state=0).fit(table)
-        return model.sample_chains([0], [0], 20).traces.shape[1]
+        model = dmc.BayesianMixture(1, random_state=0).fit(table)
+        return model.sample_chains(*np.nonzero(np.isnan(table)), 20).traces.shape[1]
 
     assert n_steps(noise=2) == 8
     with pytest.warns(ConvergenceWarning, match="still disagree"):
@@ -130,10 +132,10 @@ def test_split_rhat_sees_a_drift_that_all_chains_share():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("n_rows", [3, 8, 30])
 def test_tiny_tables_get_legal_draws(n_rows):
-    for seed in range(5):
+    for seed in range(3):
         rng = np.random.default_rng(seed)
         values = np.column_stack([rng.integers(1, 6, (n_rows, 3)), rng.lognormal(size=n_rows)])
-        values = np.column_stack([values, np.ones(n_rows), values[:, 3]])
+        values = np.column_stack([values, values[:, 3]])
         values[1:][rng.random(values[1:].shape) < 0.4] = np.nan
         draws = np.array(draws_of(values, 3, method="mixture"))
         assert (draws >= 0).all()

@@ -122,7 +122,7 @@ def _candidate_bends(fit: LinearFit | LogisticFit, inverse: Floats) -> Bends:
 
 
 def choose_bends(fit: LinearFit | LogisticFit) -> Bends:
-    """The bends that the first chain's residuals call for: one by one, while a score test passes."""
+    """The bends that the first chain's residuals call for, taken one by one by a score test."""
     design, residuals, variances = fit.design[0], fit.residuals[0], fit.variances[0]
     inverse = np.linalg.inv(fit.curvature[0])
     bends = _candidate_bends(fit, inverse)
