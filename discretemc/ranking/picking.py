@@ -20,14 +20,17 @@ from discretemc.ranking.candidates import Candidates
 from discretemc.ranking.feedback import feedback_of, histories_of
 
 _ROW_DAMPING = 0.25
-_COLUMN_DAMPING = 0.3
+_COLUMN_DAMPING = 0.42
+_COLUMN_PRIOR_COUNT = 15
+# The scores take back this power of the damping, so that popular columns keep a lesser lead.
+_RESTORED = 0.7
 _POPULARITY_WEIGHT = 0.05
 _N_ITERATIONS = 4
 _LANES = 8
 # With implicit feedback no estimate helps to tell the columns apart, so more directions must.
 _MOST_WIDTH = {False: 64, True: 192}
 _LINES_PER_DIRECTION = 12
-_MOST_FACTORS_PER_ENTRY = 32
+_MOST_FACTORS_PER_ENTRY = 48
 _FEATURE_RIDGE = 1e-3
 
 
@@ -120,18 +123,20 @@ def _fit(observations: Observations, n_threads: int) -> PickModel:
     require_memory(12 * width * (n_rows + n_cols), f"recommending among {n_cols:,} columns")
     weights = feedback.weights(observations.values.take(histories.order))
     row_scale = ((histories.counts + 1) ** -_ROW_DAMPING).astype(np.float32)
-    col_scale = ((observations.col_counts + 1) ** -_COLUMN_DAMPING).astype(np.float32)
+    col_scale = (observations.col_counts + np.float32(_COLUMN_PRIOR_COUNT)) ** -_COLUMN_DAMPING
+    col_scale = (col_scale / col_scale.min()).astype(np.float32)
     cells = weights * row_scale.repeat(histories.counts) * col_scale.take(histories.others)
     right, values = _singular_vectors(histories, cells, n_cols, width, n_threads)
     # The weakest direction stands for the noise. It gets no weight, which frees the last factor.
     noise = values[max(np.count_nonzero(values), 1) - 1]
     shrinkage = 1 - (noise / np.maximum(values, 1e-30)) ** 2
     shrinkage = shrinkage.clip(0) * (values > 0)
-    right /= col_scale[:, None]
+    right /= col_scale[:, None] ** _RESTORED
     right[:, -1] = (observations.col_counts + 0.5) / (n_rows + 1)
     _place_by_features(right, observations)
     rows = Lines(histories.offsets, histories.others)
-    return PickModel(right, shrinkage.astype(np.float32), col_scale**2, rows, weights, n_threads)
+    col_weights = col_scale ** (1 + _RESTORED)
+    return PickModel(right, shrinkage.astype(np.float32), col_weights, rows, weights, n_threads)
 
 
 _MODELS: WeakKeyDictionary[Observations, PickModel] = WeakKeyDictionary()
