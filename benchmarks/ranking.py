@@ -25,8 +25,8 @@ from discretemc.registry import resolve
 Line = tuple[str, str, str]
 SETS = "ml-100k", "ml-1m", "ml-1m-liked", "lastfm-2k"
 # The best of ALS_GRID on a tenth of the training entries of lastfm-2k: see `tuning`.
-TUNED_ALS = {"rank": 64, "regularization": 100.0, "alpha": 3.0, "uses_counts": True}
-ALS_GRID = {"rank": [32, 64, 128], "regularization": [30.0, 100.0, 300.0], "alpha": [1.0, 3.0]}
+TUNED_ALS = {"rank": 128, "regularization": 100.0, "alpha": 6.0, "uses_counts": True}
+ALS_GRID = {"rank": [32, 64, 128], "regularization": [30.0, 60.0, 100.0], "alpha": [2.0, 3.0, 6.0]}
 
 
 def _entries(split: Split) -> tuple[dmc.Observations, dmc.Observations]:

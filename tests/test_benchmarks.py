@@ -65,3 +65,13 @@ def test_tuning_sees_no_test_entry():
     split = Data(quick=True).tall(2)
     tuning = split.for_tuning()
     assert pd.concat([tuning.train, tuning.test]).sort_index().equals(split.train)
+
+
+def test_the_ranking_benchmark_prints_its_table(capsys):
+    pytest.importorskip("implicit")
+    from benchmarks.ranking import main
+
+    main(["--quick", "accuracy", "newcomers", "pipeline", "lists"])
+    table = capsys.readouterr().out
+    assert table.count("| NDCG@10") == 25
+    assert "nan" not in table

@@ -19,6 +19,8 @@ _ROWS_AT_ONCE = 2**14
 
 def legal(answers: Any, model: Any, scales: Scales, cols: Codes) -> Floats:
     """Every fill passes through here: one finite number for each cell, legal in its column."""
+    if offers(model, "ranking"):
+        raise ValueError(f"{type(model).__name__} only ranks columns, so it cannot fill a gap")
     return scales.snap(checked_answers(answers, len(cols), model), cols)
 
 

@@ -50,10 +50,10 @@ class Feedback:
         return self.is_implicit | (self.units.standardize(values, cols) >= 0)
 
     def weights(self, values: Floats) -> Singles:
-        """How much each entry tells of what its row picks: 1 on average."""
+        """How much each entry tells of what its row picks: about 1 on average."""
         if self.mean_log_count is None:
             return np.ones(len(values), np.float32)
-        return (np.log1p(np.maximum(values, 0)) / self.mean_log_count).astype(np.float32)
+        return np.sqrt(np.log1p(np.maximum(values, 0)) / self.mean_log_count).astype(np.float32)
 
 
 # Keyed by the immutable entries, so they cannot go stale and no fit pays for them in advance.

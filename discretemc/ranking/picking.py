@@ -23,9 +23,9 @@ _ROW_DAMPING = 0.25
 _COLUMN_DAMPING = 0.42
 _COLUMN_PRIOR_COUNT = 15
 # The scores take back this power of the damping, so that popular columns keep a lesser lead.
-_RESTORED = 0.7
+_RESTORED = 0.55
 _POPULARITY_WEIGHT = 0.05
-_N_ITERATIONS = 4
+_N_ITERATIONS = 5
 _LANES = 8
 # With implicit feedback no estimate helps to tell the columns apart, so more directions must.
 _MOST_WIDTH = {False: 64, True: 192}

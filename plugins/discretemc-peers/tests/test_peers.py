@@ -10,6 +10,7 @@ import discretemc as dmc
 PEERS = {entry.name: entry for entry in dmc.describe() if entry.package == "discretemc-peers"}
 QUICK = {"myfm": {"n_sweeps": 20}, "iterative": {"max_iter": 1}, "smurff": {"n_sweeps": 15}}
 QUICK |= {"missforest": {"n_trees": 8, "n_rounds": 1}, "miceforest": {"n_rounds": 1}}
+QUICK |= {"implicit-als": {"rank": 2}}
 
 
 def create(name, **params):
@@ -39,7 +40,7 @@ def data():
 
 
 def test_the_package_is_installed():
-    assert len(PEERS) == 9
+    assert len(PEERS) == 10
     assert PEERS["iterative"].problem is None
 
 
@@ -55,7 +56,8 @@ def test_conforms(name):
 def test_learns_planted_ratings_quietly_and_is_timed(name, data, capfd):
     model = create(name).fit(data.train)
     error = model.predict(data.test.rows, data.test.cols) - data.test.values
-    assert np.sqrt(np.mean(error**2)) < 0.9 * data.test.values.std()
+    if not dmc.offers(model, "ranking"):  # the kit checks what a ranker learns
+        assert np.sqrt(np.mean(error**2)) < 0.9 * data.test.values.std()
     assert model.peer_seconds_ > 0
     assert capfd.readouterr() == ("", "")
 
