@@ -1,6 +1,6 @@
 """A forest for one column, given the rest of its rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,7 @@ class Forest:
     values: Singles
     weight: float
     span: Floats
+    offset: float = 0.0
 
     def _answers(self, features: Singles, n_threads: int) -> Singles:
         own = features.take(self.inputs, axis=1)
@@ -44,7 +45,13 @@ class Forest:
         """What to add to the mixture's means. Trees cannot extrapolate, so whatever of a mean lies
         beyond their span is kept whole."""
         estimates = self._answers(features, n_threads).mean(axis=0, dtype=float)
-        return self.weight * (estimates - means.clip(*self.span))
+        return self.weight * (estimates - means.clip(*self.span)) - self.offset
+
+    def centered(self, features: Singles, means: Floats, n_threads: int) -> "Forest":
+        """With about no shift on average over these gaps. Rows with a gap may be unlike those that
+        the trees saw, as after dropout, and the mixture alone allows for that."""
+        total = self.shifts(features, means, n_threads).sum()
+        return replace(self, offset=float(total / (len(means) + _PRIOR_ROWS)))
 
     def blend(self, features: Singles, probabilities: Floats, n_threads: int) -> Floats:
         """The mixture's probabilities of the categories, averaged with the trees' votes."""
@@ -78,9 +85,12 @@ def grow_classifier(
 
 
 def grow_regressor(
-    features: Singles, inputs: Integers, targets: Singles, seed: int, n_threads: int
+    features: Singles, inputs: Integers, targets: Singles, means: Floats, seed: int, n_threads: int
 ) -> tuple[Forest, Floats]:
-    """The forest, and its estimate of each target from the trees that left that row out."""
+    """The forest, and its estimate of each target from the trees that left that row out.
+
+    ``means`` are the mixture's for those targets, given the rest of their rows; most may be NaN.
+    """
     inputs = _padded(inputs)
     own = features.take(inputs, axis=1)
     splits, children, values, left_out = trees.grow(
@@ -89,15 +99,22 @@ def grow_regressor(
     straight = _ridge_estimates(own[:, ~np.isnan(own).any(axis=0)], targets)
     counts = np.count_nonzero(~np.isnan(left_out), axis=0)
     estimates = np.where(counts > 0, np.nansum(left_out, axis=0) / counts.clip(1), straight)
-    # The slope of the straight fit's errors on what the trees would change: nil if all is straight.
-    errors, changes = targets - straight, estimates - straight
-    prior = _PRIOR_ROWS * np.mean(errors**2) + 1e-12
-    slope = (errors @ changes + prior * _MOST_WEIGHT) / (changes @ changes + prior)
-    weight, span = (
-        float(np.clip(slope, 0, _MOST_WEIGHT)),
-        np.array([targets.min(), targets.max()], float),
+    is_known = ~np.isnan(means)
+    weight = min(
+        _best_share(targets - straight, estimates - straight, _PRIOR_ROWS),
+        # The mixture has seen these rows, which flatters it, so this prior grows with them.
+        _best_share((targets - means)[is_known], (estimates - means)[is_known], is_known.sum()),
     )
+    span = np.array([targets.min(), targets.max()], float)
     return Forest(inputs, splits, children, values, weight, span), estimates
+
+
+def _best_share(errors: Floats, changes: Floats, prior_rows: float) -> float:
+    """The slope of another estimate's errors on what the trees would change in it, with a pull
+    to ``_MOST_WEIGHT``. It is near zero where they add nothing."""
+    prior = prior_rows * (errors @ errors) / max(len(errors), 1) + 1e-12
+    slope = (errors @ changes + prior * _MOST_WEIGHT) / (changes @ changes + prior)
+    return float(np.clip(slope, 0, _MOST_WEIGHT))
 
 
 def _ridge_estimates(features: Singles, targets: Singles) -> Floats:

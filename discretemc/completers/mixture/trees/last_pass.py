@@ -6,6 +6,7 @@ import numpy as np
 
 from discretemc._utils.arrays import Bools, Floats, Integers, Singles
 from discretemc._utils.records import record
+from discretemc.completers.latent.shapes import usual_range
 from discretemc.completers.mixture.trees.donors import Donors, fit_donors
 from discretemc.completers.mixture.trees.forests import (
     MOST_CLASSES,
@@ -14,6 +15,9 @@ from discretemc.completers.mixture.trees.forests import (
     grow_regressor,
 )
 
+CHECKED_ROWS = 500
+
+_LEAST_WEIGHT = 0.05
 _MOST_CELLS = 200_000
 _MOST_ROWS = 20_000
 _FEWEST_VALUES = 25
@@ -78,18 +82,26 @@ def fit_last_pass(
     n_categories: Integers,
     rng: np.random.Generator,
     n_threads: int,
+    checked: Floats | None = None,
 ) -> LastPass | None:
     """``filled`` has the mixture's means in the gaps of numbers. None if there is too little data.
 
-    ``n_categories`` is zero for a column of numbers.
+    ``n_categories`` is zero for a column of numbers. ``checked`` has, for the first rows, the
+    mixture's mean of each number given the rest of its row.
     """
     n_cols, is_seen = table.shape[1], ~np.isnan(table)
     has_enough = is_seen.sum(axis=0) >= _FEWEST_VALUES
     targets = np.flatnonzero(has_enough & (n_categories <= MOST_CLASSES)).tolist()
     if n_cols < 2 or not targets:
         return None
-    draft = LastPass(*_moments(table), {}, None)
-    features = draft.features(table, filled)
+    ends = np.full((2, n_cols), [[-np.inf], [np.inf]])
+    for col in np.flatnonzero(has_enough & (n_categories == 0)):
+        ends[:, col] = usual_range(table[is_seen[:, col], col])  # a stray would spoil its leaves
+    draft = LastPass(*_moments(table.clip(*ends)), {}, None)
+    features = draft.features(table.clip(*ends), filled.clip(*ends))
+    means = np.full(table.shape, np.nan)
+    if checked is not None:
+        means[: len(checked)] = draft.standardised(checked.clip(*ends))
     related = _by_relation(features[:, :n_cols])
     forests, estimates = {}, np.full(table.shape, np.nan)
     for col, own_seed in zip(targets, rng.integers(2**62, size=len(targets)), strict=True):
@@ -103,10 +115,11 @@ def fit_last_pass(
         else:
             inputs = np.append(others, others[n_categories[others] == 0] + n_cols)
             forest, estimates[rows, col] = grow_regressor(
-                features[rows], inputs, features[rows, col], own_seed, n_threads
+                features[rows], inputs, features[rows, col], means[rows, col], own_seed, n_threads
             )
-            if forest.weight > 0:
-                forests[col] = forest
+            if forest.weight > _LEAST_WEIGHT:
+                gaps = features[~is_seen[:, col]]
+                forests[col] = forest.centered(gaps, gaps[:, col].astype(float), n_threads)
     donors = fit_donors(features[:, n_cols:].copy(), estimates, n_threads)
     return replace(draft, forests=forests, donors=donors)
 
