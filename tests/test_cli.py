@@ -383,7 +383,7 @@ def test_compare_ranks_methods_and_survives_a_failure(run):
 def test_demo_beats_its_baseline(run):
     lines = run("demo", "--jobs", "1").out.splitlines()
     rmse = {line.split()[0]: float(line.split()[-6]) for line in lines[5:8]}
-    assert rmse["ordinal"] < 0.9 * rmse["doublemean"]
+    assert rmse["auto"] < 0.9 * rmse["doublemean"]
 
 
 def test_methods_lists_kind_package_and_abilities(run):

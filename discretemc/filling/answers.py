@@ -12,7 +12,9 @@ from discretemc.data.scales import Scales
 
 LOSSES = ("squared", "absolute", "zero_one")
 
-_UNLIKELY = 0.5  # of the probability that each level would have if all were equal
+# As parts of an equal share. A level is unlikely in a cell if its probability is under the first,
+# or if that and its share of the whole column are both under the second.
+_UNLIKELY, _RARE = 0.2, 0.5
 _PROBABILITIES_AT_ONCE = 2**21
 _ROWS_AT_ONCE = 2**14
 
@@ -30,11 +32,17 @@ def answers_by_loss(model: Any) -> bool:
 
 
 def legal_answers(
-    model: Any, observations: Observations, rows: Codes, cols: Codes, loss: str | None = None
+    model: Any,
+    observations: Observations,
+    rows: Codes,
+    cols: Codes,
+    loss: str | None = None,
+    training: Observations | None = None,
 ) -> Floats:
     """Legal values for cells, given as codes into the ``observations`` that were fitted.
 
-    With no loss they are the method's own, unless it finds them unlikely.
+    With no loss they are the method's own, unless it finds them unlikely. If the rows are new
+    ones, ``training`` has the entries that were fitted.
     """
     labels = observations.row_axis.decode(rows), observations.col_axis.decode(cols)
     scales = observations.scales
@@ -42,7 +50,7 @@ def legal_answers(
         return legal(model.predict(*labels, loss=loss), model, scales, cols)
     values = legal(model.predict(*labels), model, scales, cols)
     if loss is None and offers(model, "probabilities"):
-        return _likely(values, model, labels, scales, cols)
+        return _likely(values, model, labels, observations if training is None else training, cols)
     has_levels = scales.is_discrete(cols) & ~scales.is_nominal[scales.of(cols)]
     if loss in (None, "squared") or not has_levels.any():
         return values
@@ -55,11 +63,12 @@ def legal_answers(
     return values
 
 
-def _likely(values: Floats, model: Any, labels: Any, scales: Scales, cols: Codes) -> Floats:
+def _likely(values: Floats, model: Any, labels: Any, seen: Observations, cols: Codes) -> Floats:
     """The values, with each unlikely level replaced by the likely one nearest the mean.
 
     The mean of two common levels may lie at a rare one between them, though never at an end.
     """
+    scales = seen.scales
     scale, (low, high) = scales.of(cols), scales.limits
     is_ordered = scales.is_closed & ~scales.is_nominal
     inner = np.flatnonzero(is_ordered[scale] & (low[scale] < values) & (values < high[scale]))
@@ -69,13 +78,27 @@ def _likely(values: Floats, model: Any, labels: Any, scales: Scales, cols: Codes
     values = values.copy()
     for cells in np.array_split(inner, len(inner) * len(levels) // _PROBABILITIES_AT_ONCE + 1):
         chances = level_probabilities(model, labels[0][cells], labels[1][cells], levels)
-        least = _UNLIKELY / scales.sizes[scale[cells]]
-        own = chances[np.arange(len(cells)), np.searchsorted(levels, values[cells])]
-        cells, chances, least = cells[own < least], chances[own < least], least[own < least]
-        distances = np.abs(levels - (chances @ levels)[:, None])
-        nearest = np.where(chances >= least[:, None], distances, np.inf).argmin(axis=1)
-        values[cells] = scales.snap(levels[nearest], cols[cells])
+        own, equal = np.searchsorted(levels, values[cells]), 1 / scales.sizes[scale[cells], None]
+        is_low = chances[np.arange(len(cells)), own] < _RARE * equal[:, 0]
+        if not is_low.any():
+            continue
+        cells, chances, own, equal = cells[is_low], chances[is_low], own[is_low], equal[is_low]
+        is_rare = _shares(seen, cols[cells], levels) < _RARE * equal
+        is_likely = chances >= np.where(is_rare, _RARE, _UNLIKELY) * equal
+        distances = np.where(is_likely, np.abs(levels - (chances @ levels)[:, None]), np.inf)
+        chosen = np.where(is_likely[np.arange(len(cells)), own], own, distances.argmin(axis=1))
+        values[cells] = scales.snap(levels[chosen], cols[cells])
     return values
+
+
+def _shares(seen: Observations, cols: Codes, levels: Floats) -> Floats:
+    """The share of each level among the entries of each of those columns."""
+    distinct, line_of_col = np.unique(cols, return_inverse=True)
+    entries = seen.take(np.isin(seen.col_codes, distinct))
+    counts = np.zeros((len(distinct), len(levels)))
+    lines = np.searchsorted(distinct, entries.col_codes)
+    np.add.at(counts, (lines, np.searchsorted(levels, entries.values)), 1)
+    return (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[line_of_col]
 
 
 def new_row_answers(model: Any, known: Observations, rows: Codes, cols: Codes) -> Floats:
@@ -88,5 +111,7 @@ def new_row_answers(model: Any, known: Observations, rows: Codes, cols: Codes) -
         own = known.take(order[offsets[batch[0]] : offsets[batch[-1] + 1]]).of_rows(batch)
         cells = slice(firsts[start], firsts[start + len(batch)])
         own_rows = (positions[cells] - start).astype(np.int32)
-        values[cells] = legal_answers(model.for_new_rows(own), own, own_rows, cols[cells])
+        values[cells] = legal_answers(
+            model.for_new_rows(own), own, own_rows, cols[cells], training=model.observations_
+        )
     return values
