@@ -28,6 +28,11 @@ def with_gaps(name: str, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     return table, table.mask(np.random.default_rng(seed).random(table.shape) < HIDDEN_SHARE)
 
 
+def impute(table: pd.DataFrame, n_draws: int = N_DRAWS) -> list[pd.DataFrame]:
+    """With default settings, but for saying that values such as 99999 are no codes for gaps."""
+    return dmc.complete_multiple(table, n_draws, missing=[], random_state=0)
+
+
 def energy_distance(truth: pd.DataFrame, filled: pd.DataFrame) -> float:
     """Between the two sets of rows (Szekely and Rizzo 2013). Numbers are in the true columns'
     standard deviations, and categories are indicators."""
@@ -48,7 +53,7 @@ def distances(names: Sequence[str]) -> Iterator[str]:
     rivals = mice.impute(tables, N_SCORED_DRAWS, "cart")
     figures = []
     for name, truth, table, rival in zip(names, truths, tables, rivals, strict=True):
-        ours = 1000 * mean_distance(truth, dmc.complete_multiple(table, N_DRAWS, random_state=0))
+        ours = 1000 * mean_distance(truth, impute(table))
         theirs = 1000 * mean_distance(truth, rival.tables)
         figures.append((ours, theirs, ours / theirs))
         yield "| {} | {:.2f} | {:.2f} | {:.2f} |".format(name, *figures[-1])
@@ -59,9 +64,9 @@ def timings(names: Sequence[str]) -> Iterator[str]:
     yield "| table | seconds | mice's CART | mice's default |\n| --- | --- | --- | --- |"
     for name in names:
         table = with_gaps(name)[1]
-        dmc.complete_multiple(table[:100], 2)  # as for mice, loading the code is not timed
+        impute(table[:100], 2)  # as for mice, loading the code is not timed
         start = time.perf_counter()
-        dmc.complete_multiple(table, N_DRAWS, random_state=0)
+        impute(table)
         ours = time.perf_counter() - start
         theirs = [next(mice.impute([table], N_DRAWS, how)).seconds for how in ("cart", "default")]
         cells = " | ".join(f"{seconds:.1f} ({seconds / ours:.1f}x)" for seconds in theirs)

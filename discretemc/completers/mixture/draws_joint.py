@@ -13,6 +13,7 @@ _SWEEPS_PER_STEP = 2
 _STRENGTH_PER_COLUMN = 1.0
 _FEWEST_DONORS = 5
 _FEWEST_ROWS = 400
+_MOST_REGRESSED_CATEGORIES = 50
 _FEWEST_COLUMNS_WITH_GAPS = 3
 _FIRST_SWEEPS = 6
 _TRIAL_ROWS, _TRIAL_SWEEPS, _TRIAL_CHAINS, _TRIAL_INDICATORS = 4000, 8, 2, 40
@@ -44,9 +45,15 @@ def needs_mixture(
     """Whether a mixture predicts held-out rows clearly better than straight lines do.
 
     With few rows, or gaps in few columns, regressions with bends do as well and are less biased.
+    With very many categories to draw they take too long, since each needs a fit of its own.
     """
-    has_gaps = np.isnan(table[:, view.numeric]).any(axis=0)
-    if len(table) < _FEWEST_ROWS or has_gaps.sum() < _FEWEST_COLUMNS_WITH_GAPS:
+    if len(table) < _FEWEST_ROWS:
+        return False
+    has_gaps = np.isnan(table).any(axis=0)
+    if n_categories[has_gaps].sum() > _MOST_REGRESSED_CATEGORIES:
+        return True
+    has_gaps = has_gaps[view.numeric]
+    if has_gaps.sum() < _FEWEST_COLUMNS_WITH_GAPS:
         return False
     table = table[rng.permutation(len(table))[:_TRIAL_ROWS]]
     held, rest = np.split(table, [len(table) // 4])
