@@ -160,3 +160,9 @@ def test_the_benchmark_runs(capsys):
 
     main(["--quick"])
     assert capsys.readouterr().out.count("\n") == 15
+
+
+def test_methods_are_compared_on_a_network():
+    network = from_edges(undirected_edges(), directed=False)
+    scores = dmc.compare(["odmc", "doublemean"], network, cv=2, n_jobs=1)
+    assert (scores["rmse"] < network.values.std()).all()
