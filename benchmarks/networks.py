@@ -60,7 +60,9 @@ def _bitcoin(quick: bool) -> Iterator[Line]:
         estimates = [model.predict_continuous(test["row"], test["col"]) for model in models]
         errors = [rmse(test["value"], each) for each in estimates]
         if name == "ordinal":  # the sign is ranked by its probability, where there is one
-            estimates = [m.predict_proba(test["row"], test["col"]) @ (m.levels_ > 0) for m in models]
+            estimates = [
+                m.predict_proba(test["row"], test["col"]) @ (m.levels_ > 0) for m in models
+            ]
         areas = [roc_auc_score(test["value"] > 0, each) for each in estimates]
         yield f"bitcoin-otc, `{name}`, RMSE", errors[0], errors[1], targets[0]
         yield f"bitcoin-otc, `{name}`, AUC of the sign", areas[0], areas[1], targets[1]
