@@ -25,11 +25,8 @@ log = logging.getLogger(__name__)
 _MOST_COLUMNS = 120
 _LEAST_DENSITY = 0.25
 _LEAST_ROWS_PER_COLUMN = 2
-# It needs no trial within these.
-_FEW_COLUMNS, _MANY_COLUMNS = 12, 60
-_FULL_DENSITY = 0.5
-_AMPLE_ROWS_PER_COLUMN = 20
 
+_MOST_COLUMNS_WITHOUT_TRIAL = 60
 _FEWEST_TRIAL_ENTRIES, _MOST_TRIAL_ENTRIES = 2000, 10_000
 _TRIAL_ROWS_PER_COLUMN = 6
 _ORDINAL_ONLY = ("rank", "n_sweeps", "checkpoint")
@@ -241,9 +238,8 @@ class Auto(WrappingCompleter):
 def _may_be_low_rank(seen: Observations) -> bool:
     """Whether a few factors may do better than full covariances, which take many rows to learn."""
     n_rows, n_cols = np.count_nonzero(seen.row_counts), seen.shape[1]
-    if n_cols > _MANY_COLUMNS or len(seen) < _FULL_DENSITY * n_rows * n_cols:
-        return True
-    if n_cols > _FEW_COLUMNS and n_rows < _AMPLE_ROWS_PER_COLUMN * n_cols:
+    n_covariances = n_cols * (n_cols - 1) / 2
+    if n_cols > _MOST_COLUMNS_WITHOUT_TRIAL or n_rows < n_covariances:
         return True
     is_on_one_scale = np.bincount(seen.scales.of_column).max() >= 0.8 * n_cols
     return bool(is_on_one_scale and not needs_indicators(seen.scales).any())
