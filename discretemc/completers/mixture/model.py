@@ -17,7 +17,7 @@ from discretemc.completers.latent.shapes import Shape
 from discretemc.completers.mixture.draws import draw_chains
 from discretemc.completers.mixture.fitting import fit_members
 from discretemc.completers.mixture.posterior import Posterior, recoded
-from discretemc.completers.mixture.recipes import choose_recipes
+from discretemc.completers.mixture.recipes import LARGE_TABLE, choose_recipes
 from discretemc.completers.mixture.views import links_for
 from discretemc.core.convergence import Chains
 from discretemc.data.connectivity import unconnected_blocks
@@ -127,18 +127,20 @@ class BayesianMixture(PredictiveCompleter):
         ]
         features, n_threads = observations.row_features, thread_count(self.n_jobs)
         identity = features and (features.labels, features.values)
+        is_large = observations.shape[0] > LARGE_TABLE
         with Checkpoint(self, observations, identity) as checkpoint:
             table = self.table_of(observations, _fitted_rows(observations, checkpoint.seed))
             categories = _commonest_categories(observations, table)
             n_categories = np.array([len(categories.get(col, ())) for col in range(table.shape[1])])
             values, table = table, recoded(table, categories)
-            recipes = choose_recipes(table, n_categories, observations.shape[0], *sizes)
+            recipes = choose_recipes(table, n_categories, is_large, *sizes)
             members, weights = fit_members(
-                table, n_categories, recipes, checkpoint, n_threads, self.progress
+                table, n_categories, recipes, is_large, checkpoint, n_threads, self.progress
             )
         fallback, blocks = _fallback_link(observations), unconnected_blocks(observations)
         self.posterior_ = Posterior(members, weights, categories, fallback, blocks)
-        if blocks is None:  # trees would answer for a block from columns never seen with it
+        # Trees would answer for a block from columns never seen with it.
+        if blocks is None and not is_large:
             self.posterior_ = self.posterior_.with_last_pass(values, checkpoint.seed, n_threads)
         self.n_components_ = max(recipe.n_components for recipe in recipes)
         self.level_counts_, self.seed_ = _level_counts(observations), checkpoint.seed

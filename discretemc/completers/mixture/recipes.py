@@ -6,7 +6,9 @@ from discretemc._utils.arrays import Floats, Integers
 from discretemc.completers.mixture.sampler import Prior
 from discretemc.completers.mixture.views import View, choose_views
 
-_SMALL_TABLE, _LARGE_TABLE = 2_000, 100_000  # rows
+LARGE_TABLE = 250_000  # rows, beyond which the one pass over all of them takes most of the time
+
+_SMALL_TABLE = 2_000
 _MOST_COMPONENTS, _FEW_COMPONENTS = 128, 8
 _ROWS_PER_COMPONENT = 12
 _WIDE = 24  # columns, beyond which a component costs too much to have as many
@@ -28,11 +30,11 @@ class Recipe:
     prior: Prior
 
 
-def _sizes(n_rows: int, n_numeric: int, largest: int | None) -> list[int]:
+def _sizes(n_rows: int, n_numeric: int, is_large: bool, largest: int | None) -> list[int]:
     """The numbers of components above one, each about four times the one before."""
     if largest is None:
         affordable = _MOST_COMPONENTS * min(_WIDE / max(n_numeric, 1), 1) ** 3
-        if n_rows > _LARGE_TABLE:  # where the pass over all the rows takes most of the time
+        if is_large:
             affordable /= 2
         largest = int(min(n_rows / _ROWS_PER_COMPONENT, max(affordable, _FEW_COMPONENTS)))
     sizes = {min(largest, _FEW_COMPONENTS), largest}
@@ -44,19 +46,19 @@ def _sizes(n_rows: int, n_numeric: int, largest: int | None) -> list[int]:
 def choose_recipes(
     table: Floats,
     n_categories: Integers,
-    n_rows: int,
+    is_large: bool,
     n_components: int | None,
     n_chains: int | None,
     n_sweeps: int | None,
 ) -> list[Recipe]:
     """Each size of mixture on each view, from one component up.
 
-    ``table`` has the rows to learn from, and ``n_rows`` counts those to answer for too.
+    ``table`` has the rows to learn from, which in a large table are a sample.
     """
     if n_components is not None:
         n_components = min(n_components, len(table))
     is_small = len(table) <= _SMALL_TABLE
-    chains = n_chains or (4 if is_small else 2 if n_rows <= _LARGE_TABLE else 1)
+    chains = n_chains or (4 if is_small else 1 if is_large else 2)
     chains_of_one = n_chains or (4 if is_small else 1)
     sweeps = n_sweeps or (18 if is_small else 12)
     recipes: list[Recipe] = []
@@ -69,9 +71,7 @@ def choose_recipes(
             # The others start from its fills, so the first runs until it has forgotten its start.
             length = sweeps if recipes else max(sweeps, n_sweeps or _FIRST_SWEEPS)
             recipes.append(Recipe(marked, 1, chains_of_one, length, Prior(0, ridge, _ONE_FLOOR)))
-        for size in _sizes(
-            n_rows if n_rows > _LARGE_TABLE else len(table), len(view.numeric), n_components
-        ):
+        for size in _sizes(len(table), len(view.numeric), is_large, n_components):
             # Many components tell the categories apart by themselves.
             own = marked if size <= _FEW_COMPONENTS else view
             prior = Prior(own.width + 1, _SLIGHT_RIDGE, _MANY_FLOOR, category_strength=1.0)

@@ -44,7 +44,7 @@ class View:
 
     @cached_property
     def trusted_range(self) -> Singles:
-        """[2, column]: a learned link says nothing of values beyond those seen, a fixed one does."""
+        """[2, column]: a learned link says nothing beyond the values seen; a fixed one does."""
         links = self.links
         ends = links.cuts[[links.offsets[:-1], links.offsets[1:] - 1]]
         is_fixed = links.is_fixed_slot[links.offsets[:-1]]
