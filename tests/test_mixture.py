@@ -173,7 +173,7 @@ def test_threads_and_a_resumed_fit_give_the_same_bits(tmp_path, monkeypatch):
     cells = hidden(bent(700))
     expected = filled(cells)
     assert np.array_equal(filled(cells, n_jobs=2), expected)
-    run, calls = fitting._run, []
+    run, calls = fitting._Trainer.train, []
 
     def interrupted(*arguments):
         calls.append(1)
@@ -181,7 +181,7 @@ def test_threads_and_a_resumed_fit_give_the_same_bits(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return run(*arguments)
 
-    monkeypatch.setattr(fitting, "_run", interrupted)
+    monkeypatch.setattr(fitting._Trainer, "train", interrupted)
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     with pytest.raises(KeyboardInterrupt):
         filled(cells, checkpoint=tmp_path / "fit")

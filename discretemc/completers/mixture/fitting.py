@@ -1,9 +1,15 @@
 """A whole fit: choose the members of the ensemble, run their chains, and weigh them."""
 
+import threading
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.optimize import nnls
 
-from discretemc._utils.arrays import Floats, Integers, Reals, Singles
+from discretemc._utils.arrays import Bools, Floats, Integers, Reals, Singles
 from discretemc._utils.runtime import with_progress
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.mixture.members import Encoded, Member, Normals
@@ -15,6 +21,10 @@ _MOST_FOLDS = 4
 _MEMBERS_IF_LARGE = 3
 _CELLS_FROM_OTHER_COLUMNS = 100
 _CELLS_FOR_EQUAL_WEIGHTS = 3
+_CELLS_PER_THREAD = 2000
+
+# A member, its errors in each column, and for a single Gaussian its fills.
+Trained = tuple[Member, list[Singles], Singles | None]
 
 
 def _folds(n_rows: int, n_chains: int, rng: np.random.Generator) -> list[Integers]:
@@ -87,27 +97,68 @@ def stacking_weights(errors: list[list[Singles]], n_cells: Integers, most_member
     return weights
 
 
-def _run(
-    sampler: Sampler,
-    recipe: Recipe,
-    table: Floats,
-    encoded: Encoded,
-    folds: list[Integers],
-    n_threads: int,
-) -> list[Singles]:
-    """Run the chains without their folds, and then on all rows. Returns the errors in the folds."""
-    is_used = np.ones(sampler.labels.shape, bool)
-    for chain in range(recipe.n_chains):
-        is_used[chain, folds[chain % len(folds)]] = False
-    n_last = max(recipe.n_sweeps // 3, 1)
-    sampler.run(max(recipe.n_sweeps - n_last - 2, 0), is_used=is_used)
-    sampler.run(2, is_used=is_used, memory=0.5)
-    errors = _held_out_errors(
-        Member(recipe.view, sampler.mixtures), table, encoded, folds, n_threads
-    )
-    for sweep in range(n_last):
-        sampler.run(1, memory=sweep / (sweep + 2))  # an average that favours the later sweeps
-    return errors
+@dataclass(frozen=True)
+class _Trainer:
+    """What the members of one fit share. Threads may train several of them at once."""
+
+    table: Floats
+    n_categories: Integers
+    encoded: dict[bytes, Encoded]
+    folds: list[Integers]
+    n_threads: int
+    is_over: threading.Event
+
+    def train(self, recipe: Recipe, seeds: Integers, start: Singles | None) -> Trained:
+        """Run the chains without their folds, measure their errors there, and go on with all."""
+        view, encoded = recipe.view, self.encoded[recipe.view.identity]
+        first = np.nan_to_num(encoded[0]) if start is None else start[:, : encoded[0].shape[1]]
+        sizes = self.n_categories[view.nominal]
+        sampler = Sampler(
+            *encoded, sizes, recipe.n_components, seeds, recipe.prior, first, self.n_threads
+        )
+        member, is_used = Member(view, sampler.mixtures), np.ones(sampler.labels.shape, bool)
+        for chain in range(recipe.n_chains):
+            is_used[chain, self.folds[chain % len(self.folds)]] = False
+        n_last = max(recipe.n_sweeps // 3, 1)
+        self._run(sampler, [0.0] * (recipe.n_sweeps - n_last - 2) + [0.5, 0.5], is_used)
+        errors = _held_out_errors(member, self.table, encoded, self.folds, self.n_threads)
+        # An average that favours the later sweeps.
+        self._run(sampler, [sweep / (sweep + 2) for sweep in range(n_last)], None)
+        return member, errors, sampler.filled[0] if start is None else None
+
+    def _run(self, sampler: Sampler, memories: list[float], is_used: Bools | None) -> None:
+        for memory in memories:
+            if self.is_over.is_set():  # only the main thread hears Ctrl-C
+                raise CancelledError
+            sampler.run(1, memory=memory, is_used=is_used)
+
+
+def _train_all(
+    trainer: _Trainer,
+    recipes: list[Recipe],
+    seeds: list[Integers],
+    done: list[Trained],
+    n_workers: int,
+) -> Iterator[Trained]:
+    """The members that are not done, in order. A mixture starts from the fills of its view's
+    first Gaussian, which comes before it and so is never left waiting for a thread."""
+    futures: dict[int, Future[Trained]] = {}
+
+    def train(position: int) -> Trained:
+        recipe, start = recipes[position], None
+        if recipe.n_components > 1:
+            first = [other.view.links for other in recipes].index(recipe.view.links)
+            start = (futures[first].result() if first in futures else done[first])[2]
+        return trainer.train(recipe, seeds[position], start)
+
+    with ThreadPoolExecutor(n_workers) as pool:
+        try:
+            for position in range(len(done), len(recipes)):
+                futures[position] = pool.submit(train, position)
+            yield from (future.result() for future in futures.values())
+        finally:
+            trainer.is_over.set()
+            pool.shutdown(cancel_futures=True)
 
 
 def fit_members(
@@ -123,30 +174,18 @@ def fit_members(
     rng = np.random.default_rng([checkpoint.seed, 1])
     folds = _folds(len(table), min(recipe.n_chains for recipe in recipes), rng)
     seeds = [rng.integers(2**63, size=recipe.n_chains) for recipe in recipes]
-    encoded = {}
-    members, errors, start = checkpoint.state or ([], [], None)
-    for recipe in with_progress(recipes[len(members) :], "mixture", progress):
-        view = recipe.view
-        if view.identity not in encoded:
-            encoded[view.identity] = view.encode(table)
-        latent, categories = encoded[view.identity]
-        sampler = Sampler(
-            latent,
-            categories,
-            n_categories[view.nominal],
-            recipe.n_components,
-            seeds[len(members)],
-            recipe.prior,
-            np.nan_to_num(latent) if start is None else start[:, : latent.shape[1]],
-            n_threads,
-        )
-        errors = [*errors, _run(sampler, recipe, table, (latent, categories), folds, n_threads)]
-        members = [*members, Member(view, sampler.mixtures)]
-        if recipe.n_components == 1 and recipe.prior.ridge == recipes[0].prior.ridge:
-            start = sampler.filled[0]
-        state = members, errors, start
-        checkpoint.save(lambda: state)  # noqa: B023  it is called at once
-    n_cells = (~np.isnan(table[np.concatenate(folds)])).sum(axis=0)
-    return members, stacking_weights(
-        errors, n_cells, _MEMBERS_IF_LARGE if is_large else len(members)
+    views = {recipe.view.identity: recipe.view for recipe in recipes}
+    encoded = {identity: view.encode(table) for identity, view in views.items()}
+    n_workers = min(n_threads, len(recipes), table.size // _CELLS_PER_THREAD + 1)
+    trainer = _Trainer(
+        table, n_categories, encoded, folds, n_threads // n_workers, threading.Event()
     )
+    done: list[Trained] = checkpoint.state or []
+    with closing(_train_all(trainer, recipes, seeds, done, n_workers)) as results:
+        for trained in with_progress(results, "mixture", progress, len(recipes) - len(done)):
+            done.append(trained)
+            checkpoint.save(lambda: done)
+    members, errors = [each[0] for each in done], [each[1] for each in done]
+    n_cells = (~np.isnan(table[np.concatenate(folds)])).sum(axis=0)
+    most = _MEMBERS_IF_LARGE if is_large else len(members)
+    return members, stacking_weights(errors, n_cells, most)

@@ -23,6 +23,7 @@ from discretemc.data.connectivity import ColumnBlocks
 _CELLS_AT_ONCE = 2**15
 _ROWS_AT_ONCE = 2**11
 _N_PARTS = 3
+_WIDEST_REFINED = 1e3  # from the lowest value to the highest
 _QUANTILE_ROUNDS = 4
 _FARTHEST_MOVE = 4.0
 _MOVE_ROUNDS = 11
@@ -71,6 +72,15 @@ class Posterior:
 
     def _is_modelled(self, cols: Integers) -> Bools:
         return np.isin(cols, self.views[0].numeric)
+
+    def _is_refinable(self, cols: Integers) -> Bools:
+        """The last pass adds to a value, which would swamp the small ones on a long logarithm."""
+        view = self.views[0]
+        assert view.links.ends is not None
+        low, high = view.links.ends[: len(view.numeric)].T
+        has_one_ramp = np.diff(view.links.offsets)[: len(view.numeric)] == 2
+        is_logarithmic = view.links.is_fixed_slot[view.links.offsets[: len(low)]] & ~has_one_ramp
+        return np.isin(cols, view.numeric[~is_logarithmic | (high / _WIDEST_REFINED < low)])
 
     def _without_apart(self, table: Floats, block: int) -> Floats:
         """The table less the columns that were never seen with those of the block."""
@@ -142,7 +152,7 @@ class Posterior:
         if self.last_pass is None:
             return self._means(table, rows, cols, n_threads)
         is_refined, means = (
-            self._is_modelled(cols) & np.isnan(table[rows, cols]),
+            self._is_refinable(cols) & np.isnan(table[rows, cols]),
             np.empty(len(rows)),
         )
         means[~is_refined] = self._means(table, rows[~is_refined], cols[~is_refined], n_threads)

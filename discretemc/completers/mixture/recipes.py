@@ -12,8 +12,7 @@ _SMALL_TABLE = 2_000
 _MOST_COMPONENTS, _FEW_COMPONENTS = 128, 8
 _ROWS_PER_COMPONENT = 12
 _WIDE = 24  # columns, beyond which a component costs too much to have as many
-_MOST_INDICATORS = 24
-_FIRST_SWEEPS = 32
+_MOST_INDICATORS = 12
 _SLIGHT_RIDGE = 0.25
 _ROWS_PER_COLUMN_UNSHRUNK = 50
 _ONE_FLOOR, _MANY_FLOOR = 1e-5, 1e-3
@@ -51,29 +50,30 @@ def choose_recipes(
     n_chains: int | None,
     n_sweeps: int | None,
 ) -> list[Recipe]:
-    """Each size of mixture on each view, from one component up.
+    """Single Gaussians on each view, and then mixtures, the longest to fit first.
 
     ``table`` has the rows to learn from, which in a large table are a sample.
     """
     if n_components is not None:
         n_components = min(n_components, len(table))
     is_small = len(table) <= _SMALL_TABLE
+    few_chains = n_chains or (4 if is_small else 1)
     chains = n_chains or (4 if is_small else 1 if is_large else 2)
-    chains_of_one = n_chains or (4 if is_small else 1)
     sweeps = n_sweeps or (18 if is_small else 12)
-    recipes: list[Recipe] = []
+    gaussians, mixtures = [], []
     for view in choose_views(table, n_categories):
-        marked = view.with_indicators(table, _MOST_INDICATORS)
+        marked = view.with_indicators(table, _MOST_INDICATORS * (2 if is_small else 1))
         ridges = [_SLIGHT_RIDGE]
         if len(table) < _ROWS_PER_COLUMN_UNSHRUNK * marked.width:
             ridges.append(marked.width)
-        for ridge in ridges:
-            # The others start from its fills, so the first runs until it has forgotten its start.
-            length = sweeps if recipes else max(sweeps, n_sweeps or _FIRST_SWEEPS)
-            recipes.append(Recipe(marked, 1, chains_of_one, length, Prior(0, ridge, _ONE_FLOOR)))
+        # The mixtures start from its fills, so a Gaussian runs until it has forgotten its start.
+        gaussians += [
+            Recipe(marked, 1, few_chains, 5 * sweeps // 2, Prior(0, ridge, _ONE_FLOOR))
+            for ridge in ridges
+        ]
         for size in _sizes(len(table), len(view.numeric), is_large, n_components):
             # Many components tell the categories apart by themselves.
-            own = marked if size <= _FEW_COMPONENTS else view
+            own, count = (marked, few_chains) if size <= _FEW_COMPONENTS else (view, chains)
             prior = Prior(own.width + 1, _SLIGHT_RIDGE, _MANY_FLOOR, category_strength=1.0)
-            recipes.append(Recipe(own, size, chains, sweeps, prior))
-    return recipes
+            mixtures.append(Recipe(own, size, count, sweeps, prior))
+    return gaussians + sorted(mixtures, key=lambda recipe: -recipe.n_components)
