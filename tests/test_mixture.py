@@ -45,7 +45,8 @@ def test_it_sees_a_bend_and_an_interaction_and_its_intervals_cover():
     cells, rows = full.copy(), np.arange(500)
     cells[rows, 2] = np.nan
     model = mixture().fit(cells)
-    assert rmse(model.predict_continuous(rows, 2), full[rows, 2]) < 0.7  # a line has 1.75
+    errors = np.abs(model.predict_continuous(rows, 2) - full[rows, 2])
+    assert errors.mean() < 0.36  # the noise alone gives 0.24, and a line 1.2
     low, high = model.predict_interval(rows, 2, 0.8)
     assert 0.76 < np.mean((low <= full[rows, 2]) & (full[rows, 2] <= high)) < 0.92
 

@@ -18,9 +18,10 @@ from discretemc.completers.mixture.sampler import Sampler
 
 _HELD_OUT_ROWS = 1000
 _MOST_FOLDS = 4
+_WORST_MISS = 2  # ranges
 _MEMBERS_IF_LARGE = 3
 _CELLS_FROM_OTHER_COLUMNS = 100
-_CELLS_FOR_EQUAL_WEIGHTS = 3
+_CELLS_FOR_EQUAL_WEIGHTS = 5
 _CELLS_PER_THREAD = 2000
 
 # A member, its errors in each column, and for a single Gaussian its fills.
@@ -62,8 +63,8 @@ def _held_out_errors(
     )
     assert view.links.ends is not None
     low, high = view.links.ends[normals.cols].T  # so that a stray value does not set the weights
-    misses = normals.expect(n_threads).clip(low, high) / 2 - np.hstack(truths).clip(low, high) / 2
-    misses /= np.maximum(high / 2 - low / 2, 1e-300)
+    misses = normals.expect(n_threads) / 2 - np.hstack(truths).clip(low, high) / 2
+    misses = (misses / np.maximum(high / 2 - low / 2, 1e-300)).clip(-_WORST_MISS, _WORST_MISS)
     for position, col in enumerate(view.numeric):
         errors[col].append(misses[normals.cols == position])
     return [np.concatenate(own).astype(np.float32) for own in errors]

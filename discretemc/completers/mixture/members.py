@@ -57,9 +57,10 @@ class Member:
             array.reshape(len(own), array.shape[1] * n_parts)
             for array in self.mixtures.conditionals(*encoded, rows, own, n_threads, n_parts)
         )
-        means = means.clip(*self.view.trusted_range[:, own, None])
+        deviations = np.sqrt(variances)
+        means = self.view.held_in_range(means, deviations, own)
         n_chains = np.float32(len(self.mixtures.blocks))
-        return Normals(self.view.links, own, weights / n_chains, means, np.sqrt(variances))
+        return Normals(self.view.links, own, weights / n_chains, means, deviations)
 
     def category_probabilities(self, encoded: Encoded, col: int, n_threads: int) -> Singles:
         """[row, category] of a nominal column, given the rest of each row."""

@@ -14,7 +14,8 @@ _ROWS_PER_COMPONENT = 12
 _WIDE = 24  # columns, beyond which a component costs too much to have as many
 _MOST_INDICATORS = 12
 _SLIGHT_RIDGE = 0.25
-_ROWS_PER_COLUMN_UNSHRUNK = 50
+_STRONG_RIDGE = 2  # rows for each column
+_ROWS_PER_COLUMN_UNSHRUNK, _FEW_ROWS_PER_COLUMN = 50, 5
 _ONE_FLOOR, _MANY_FLOOR = 1e-5, 1e-3
 
 
@@ -63,9 +64,12 @@ def choose_recipes(
     gaussians, mixtures = [], []
     for view in choose_views(table, n_categories):
         marked = view.with_indicators(table, _MOST_INDICATORS * (2 if is_small else 1))
-        ridges = [_SLIGHT_RIDGE]
-        if len(table) < _ROWS_PER_COLUMN_UNSHRUNK * marked.width:
+        ridges, rows_per_column = [_SLIGHT_RIDGE], len(table) / max(marked.width, 1)
+        if rows_per_column < _ROWS_PER_COLUMN_UNSHRUNK:
             ridges.append(marked.width)
+        pooled_ridge = _SLIGHT_RIDGE
+        if rows_per_column < _FEW_ROWS_PER_COLUMN:  # too few to learn each correlation from
+            pooled_ridge = _STRONG_RIDGE * marked.width
         # The mixtures start from its fills, so a Gaussian runs until it has forgotten its start.
         gaussians += [
             Recipe(marked, 1, few_chains, 5 * sweeps // 2, Prior(0, ridge, _ONE_FLOOR))
@@ -74,6 +78,6 @@ def choose_recipes(
         for size in _sizes(len(table), len(view.numeric), is_large, n_components):
             # Many components tell the categories apart by themselves.
             own, count = (marked, few_chains) if size <= _FEW_COMPONENTS else (view, chains)
-            prior = Prior(own.width + 1, _SLIGHT_RIDGE, _MANY_FLOOR, category_strength=1.0)
+            prior = Prior(own.width + 1, pooled_ridge, _MANY_FLOOR, category_strength=1.0)
             mixtures.append(Recipe(own, size, count, sweeps, prior))
     return gaussians + sorted(mixtures, key=lambda recipe: -recipe.n_components)

@@ -14,6 +14,7 @@ from discretemc.completers.latent.shapes import Shape, possible_shapes, straight
 from discretemc.data.scales import Scale
 
 _MOST_KNOTS = 16
+_LOOSE = 0.2  # a relation with this much noise, in standard deviations, is half trusted
 _COMPARED_CELLS = 2**15
 _FEWEST_FOR_INDICATOR = 2
 
@@ -42,13 +43,14 @@ class View:
     def width(self) -> int:
         return len(self.numeric) + len(self.indicators)
 
-    @cached_property
-    def trusted_range(self) -> Singles:
-        """[2, column]: a learned link says nothing beyond the values seen; a fixed one does."""
+    def held_in_range(self, means: Singles, deviations: Singles, cols: Codes) -> Singles:
+        """Latent means [cell, part] that leave the values seen only as far as the relation which
+        takes them there is exact, and never on a learned link, whose shape beyond is unknown."""
         links = self.links
-        ends = links.cuts[[links.offsets[:-1], links.offsets[1:] - 1]]
-        is_fixed = links.is_fixed_slot[links.offsets[:-1]]
-        return np.where(is_fixed, [[-np.inf], [np.inf]], ends).astype(np.float32)
+        first, last = links.offsets[cols, None], links.offsets[cols + 1, None] - 1
+        within = means.clip(links.cuts[first], links.cuts[last])
+        trust = links.is_fixed_slot[first] / (1 + np.square(np.square(deviations / _LOOSE)))
+        return (within + trust * (means - within)).astype(np.float32)
 
     @property
     def indicator_spreads(self) -> Floats:
