@@ -28,7 +28,7 @@ _POPULARITY_WEIGHT = 0.05
 _N_ITERATIONS = 5
 _LANES = 8
 # With implicit feedback no estimate helps to tell the columns apart, so more directions must.
-_MOST_WIDTH = {False: 64, True: 192}
+_MOST_WIDTH = {False: 96, True: 192}
 _LINES_PER_DIRECTION = 12
 _MOST_FACTORS_PER_ENTRY = 48
 _FEATURE_RIDGE = 1e-3
@@ -131,6 +131,11 @@ def _fit(observations: Observations, n_threads: int) -> PickModel:
     noise = values[max(np.count_nonzero(values), 1) - 1]
     shrinkage = 1 - (noise / np.maximum(values, 1e-30)) ** 2
     shrinkage = shrinkage.clip(0) * (values > 0)
+    # Sharing each direction's weight between the two sides changes no product, and tightens the
+    # bound by which the kernel passes over columns.
+    shares = np.sqrt(values * shrinkage)
+    shrinkage /= np.where(shares > 0, shares, 1) ** 2
+    right *= shares.astype(np.float32)
     right /= col_scale[:, None] ** _RESTORED
     right[:, -1] = (observations.col_counts + 0.5) / (n_rows + 1)
     _place_by_features(right, observations)

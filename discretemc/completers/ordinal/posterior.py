@@ -17,7 +17,7 @@ from discretemc.data.connectivity import ColumnBlocks
 MOST_DRAWS = 24
 
 _LOG_STEP = 0.25
-_LOGITS_PER_PROBIT = 1.6
+_LOGITS_PER_PROBIT = 1.2  # less than the usual 1.6, as the factors are uncertain too
 _ENTRIES_TO_LEARN = 5
 
 
