@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-RUN_ELSEWHERE = {"plugins.md"}  # test_plugin_guide.py builds and installs its package
+RUN_ELSEWHERE = {"plugins.md"}  # test_plugin_guide.py runs its examples
 
 
 def code_of(page):

@@ -1,18 +1,21 @@
-"""The data of the suite. DISCRETEMC_ASV_QUICK=1 leaves one small case of each benchmark.
+"""What the suite shares. DISCRETEMC_ASV_QUICK=1 leaves one small case of each benchmark."""
 
-It is not drawn with ``dmc.datasets``, which may differ between the commits being compared.
-"""
-
+import importlib.util
 import os
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-
-import discretemc as dmc
 
 QUICK = os.environ.get("DISCRETEMC_ASV_QUICK") == "1"
 REAL_DATA = os.environ.get("DISCRETEMC_DATA")
+
+# An import would give the copy in the commit being measured, which may differ or be absent.
+# The working tree's measures every commit with the same code, on the same data.
+_path = Path(__file__).parents[2] / "discretemc" / "testing" / "benchmarks.py"
+_spec = importlib.util.spec_from_file_location("shipped_benchmarks", _path)
+shipped = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(shipped)
+ratings, reals, stars = shipped.ratings, shipped.reals, shipped.stars
 
 
 def cases(*values):
@@ -20,48 +23,7 @@ def cases(*values):
     return list(values[:1] if QUICK else values)
 
 
-SPLITS = cases("small", "ratings", "tall", *(["ml-100k", "bfi"] if REAL_DATA else []))
 TABLES = cases("50 x 10", "5,000 x 40 mixed", "1,000,000 x 15", "200 x 20,000")
-
-
-def reals(n_rows, n_cols, density, *, rank=3, skew=0.0):
-    """A long frame of low-rank scores with effects and noise, of about unit variance."""
-    rng = np.random.default_rng(0)
-    row_weights, col_weights = (rng.lognormal(0, skew, (n, 1)) for n in (n_rows, n_cols))
-    chances = density * (row_weights / row_weights.mean()) @ (col_weights / col_weights.mean()).T
-    rows, cols = np.nonzero(rng.random((n_rows, n_cols)) < chances)
-    left, right = (rng.normal(0.3, 0.8 * rank**-0.25, (n, rank)) for n in (n_rows, n_cols))
-    scores = (left @ right.T)[rows, cols] + rng.normal(-0.09 * rank, 0.5, len(rows))
-    return pd.DataFrame({"row": rows, "col": cols, "value": scores})
-
-
-def stars(scores):
-    return np.rint(3.3 + scores).clip(1, 5)
-
-
-def ratings(n_entries):
-    """About that many ratings, with uneven counts, of five times as many rows as columns."""
-    n_cols = int(np.sqrt(n_entries / 0.1 / 5))
-    frame = reals(5 * n_cols, n_cols, 0.1, rank=8, skew=0.8)
-    return frame.assign(value=stars(frame["value"]))
-
-
-def split(name):
-    """Training and test entries."""
-    if name == "small":
-        frame = reals(100, 15, 0.6)
-        frame["value"] = stars(frame["value"])
-    elif name == "ratings":
-        frame = ratings(120_000)
-    elif name == "tall":
-        frame = reals(10_000, 20, 0.5)
-    else:
-        frame = pd.read_csv(Path(REAL_DATA, f"{name}.csv.gz"))
-    if "split" in frame:
-        is_test = frame["split"] == "test"
-    else:
-        is_test = np.random.default_rng(1).random(len(frame)) < 0.2
-    return dmc.Observations.from_frame(frame[~is_test]), dmc.Observations.from_frame(frame[is_test])
 
 
 def table(name):

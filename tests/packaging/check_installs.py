@@ -37,3 +37,6 @@ def test_the_demo_and_the_readme_run_from_a_clean_install(source, tmp_path):
     example = (ROOT / "README.md").read_text().split("```python\n")[1].split("```")[0]
     where = run(python, "-c", f"{example}\nprint(dmc.__file__)", cwd=tmp_path)
     assert str(tmp_path / "env") in where
+    run(python, "-m", "discretemc", "new-plugin", "mine", cwd=tmp_path)
+    run(python, "-m", "pip", "install", "./mine", cwd=tmp_path)
+    run(python, "-c", "import discretemc as dmc; dmc.testing.check_completer('mine')", cwd=tmp_path)

@@ -4,6 +4,12 @@ Results go to standard output, and everything else to standard error. So that ``
 library, a command imports what computes inside ``run``.
 """
 
-from discretemc.cli.commands import compare, complete, demo, methods
+from discretemc.cli.commands import compare, complete, demo, methods, new_plugin
 
-COMMANDS = {"demo": demo, "methods": methods, "complete": complete, "compare": compare}
+COMMANDS = {
+    "demo": demo,
+    "methods": methods,
+    "complete": complete,
+    "compare": compare,
+    "new-plugin": new_plugin,
+}
