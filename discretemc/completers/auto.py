@@ -216,7 +216,7 @@ class Auto(WrappingCompleter):
         return self._drawing_model().sample_chains(rows, cols, n_draws, random_state=random_state)
 
     # Both methods have the rest, so they show on the class too, where ``describe`` looks.
-    partial_fit = OnlineCompleter.partial_fit  # type: ignore[assignment]
+    partial_fit = OnlineCompleter.partial_fit
 
     def predict_proba(self, rows: Any, cols: Any, *, levels: Any = None) -> Floats:
         """The probability of each of ``levels``, by default ``levels_``, a line for each cell."""

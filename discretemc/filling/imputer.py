@@ -189,7 +189,8 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
             row_space = RowSpace.of(model, seen)
         validate_data(self, X, skip_check_array=True)
         self.schema_, self.completer_, self.row_space_ = read.schema, model, row_space
-        self.col_labels_, self.folds_in_ = seen.col_labels, offers(model, "fold-in")
+        self.col_labels_ = seen.col_labels
+        self.folds_in_ = offers(model, "fold-in") and offers(model, "entries")
         self.quantiles_ = derived.quantiles if derived else None
         self.features_with_gaps_ = np.flatnonzero(has_gap)
         self.columns_in_ = frame.columns if _has_names(X) else None
@@ -253,6 +254,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         return self.completer_.predict_new_rows(known, rows, self.col_labels_.to_numpy()[cols])
 
     def _from_row_space(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
+        assert self.row_space_ is not None
         estimate = partial(self.row_space_.estimate, n_threads=thread_count(self.n_jobs))
         if not isinstance(self.completer_, Indicators):
             return estimate(known, rows, cols)
