@@ -60,12 +60,25 @@ class LatentTieCompleter(TieCompleter, PredictiveCompleter):
             scores.append(np.bincount(has_reverse, np.log(masses + 1e-9), 2) + log_prior)
         return _WIDTHS[np.argmax(scores, axis=0)]
 
+    def _whole_links(self) -> Links:
+        """The links, with all of a learned one counting in the mean. Its thin top is no guess
+        here: it holds the ties between the busiest nodes, of which much is known."""
+        links = self.posterior_.links
+        return links if links.is_fixed_slot.any() else replace(links, ends=None)
+
+    def _estimate_one_way(self, rows: Codes, cols: Codes) -> Floats:
+        if not self.observations_.is_network or not len(rows):
+            return super()._estimate_one_way(rows, cols)
+        n_threads = thread_count(self.n_jobs)
+        latent = self.posterior_.latent(rows, cols, n_threads)
+        return self.keep_in_range(self._whole_links().expect(*latent, cols, n_threads), cols)
+
     def _has_reverse(self, rows: Codes, cols: Codes) -> Codes:
         return (~np.isnan(reverse_values(self.observations_, rows, cols))).astype(np.int32)
 
     def _moved(self, means: Floats, deviations: Floats, estimates: Floats, cols: Codes) -> Floats:
         """The latent means that give those estimates, by bisection."""
-        links, n_threads = self.posterior_.links, thread_count(self.n_jobs)
+        links, n_threads = self._whole_links(), thread_count(self.n_jobs)
         step = _FARTHEST_SHIFT * deviations
         for _ in range(_HALVINGS):
             step = step / 2
