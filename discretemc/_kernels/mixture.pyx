@@ -73,9 +73,9 @@ cdef inline void summarize(
     Cell *cell, Py_ssize_t n, float total, Py_ssize_t n_parts, float *out
 ) noexcept nogil:
     """Weight, mean and variance of each of the heaviest components, and last of all the rest."""
-    cdef Py_ssize_t part, k, best
+    cdef Py_ssize_t _part, k, best
     cdef double weight = 1e-30, first = 0, second = 0
-    for part in range(n_parts - 1):
+    for _part in range(n_parts - 1):
         best = 0
         for k in range(n):
             if cell.weights[k] > cell.weights[best]:

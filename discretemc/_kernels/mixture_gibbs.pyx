@@ -354,7 +354,8 @@ def sweep(
                         values[k] = latent[i, k] if isnan(latent[i, k]) else filled[chain, i, k]
                     read_row(&row, values, d)
                     bits = skipped[chain, i] & ~(EVERY_EIGHTH << (step + i) % 8)
-                    score_row(&row, &mixture, codes + i * n_nominal, 0 if draws_parameters else bits)
+                    bits = 0 if draws_parameters else bits
+                    score_row(&row, &mixture, codes + i * n_nominal, bits)
                     labels[chain, i] = draw_row(
                         &row, &mixture, stream + 1 + i, values + d, &filled[chain, i, 0]
                     )

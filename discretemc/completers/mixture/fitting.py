@@ -1,7 +1,7 @@
 """A whole fit: choose the members of the ensemble, run their chains, and weigh them."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -140,7 +140,7 @@ def _train_all(
     seeds: list[Integers],
     done: list[Trained],
     n_workers: int,
-) -> Iterator[Trained]:
+) -> Generator[Trained, None, None]:
     """The members that are not done, in order. A mixture starts from the fills of its view's
     first Gaussian, which comes before it and so is never left waiting for a thread."""
     futures: dict[int, Future[Trained]] = {}
@@ -174,7 +174,7 @@ def fit_members(
     """The members and their weights. For a large table only a few of them get a weight."""
     rng = np.random.default_rng([checkpoint.seed, 1])
     folds = _folds(len(table), min(recipe.n_chains for recipe in recipes), rng)
-    seeds = [rng.integers(2**63, size=recipe.n_chains) for recipe in recipes]
+    seeds: list[Integers] = [rng.integers(2**63, size=recipe.n_chains) for recipe in recipes]
     views = {recipe.view.identity: recipe.view for recipe in recipes}
     encoded = {identity: view.encode(table) for identity, view in views.items()}
     n_workers = min(n_threads, len(recipes), table.size // _CELLS_PER_THREAD + 1)

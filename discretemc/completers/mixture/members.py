@@ -65,7 +65,7 @@ class Member:
     def category_probabilities(self, encoded: Encoded, col: int, n_threads: int) -> Singles:
         """[row, category] of a nominal column, given the rest of each row."""
         view, mixtures = self.view, self.mixtures
-        latent, categories = (array.copy() for array in encoded)
+        latent, categories = encoded[0].copy(), encoded[1].copy()
         position = int(np.searchsorted(view.nominal, col))
         marks = np.flatnonzero(view.indicators[:, 0] == col)
         categories[:, position], latent[:, len(view.numeric) + marks] = -1, np.nan

@@ -219,7 +219,7 @@ class BayesianMixture(PredictiveCompleter):
         seen, (table, lines) = self.observations_, self._rows_of(rows)
         for cells, categories, chances in self._category_probabilities(table, lines, cols):
             col = cols[cells[0]]
-            levels = seen.scales[seen.scales.of(col)].levels
+            levels = seen.scales[int(seen.scales.of(col))].levels
             # A category that the mixtures do not know keeps its share of the column.
             shares = self.level_counts_[col] / self.level_counts_[col].sum()
             shares[categories] = 0
@@ -306,7 +306,8 @@ def _hedged(probabilities: Floats) -> Floats:
 
 def _level_counts(observations: Observations) -> dict[int, Integers]:
     """How often each level was seen, for each column on a closed scale."""
-    scales, counts = observations.scales, {}
+    scales = observations.scales
+    counts: dict[int, Integers] = {}
     for col in np.flatnonzero(scales.is_closed[scales.of_column]).tolist():
         levels = scales[int(scales.of_column[col])].levels
         values = observations.values[observations.col_codes == col]
@@ -345,7 +346,8 @@ def _fitted_rows(observations: Observations, seed: int) -> Integers:
 
 def _commonest_categories(observations: Observations, table: Floats) -> dict[int, Integers]:
     """For each nominal column that has values, the categories to tell apart, in rising order."""
-    scales, categories = observations.scales, {}
+    scales = observations.scales
+    categories: dict[int, Integers] = {}
     for col in np.flatnonzero(scales.is_nominal[scales.of_column]).tolist():
         distinct, counts = np.unique(table[~np.isnan(table[:, col]), col], return_counts=True)
         if len(distinct):

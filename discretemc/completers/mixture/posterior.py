@@ -235,7 +235,8 @@ def _moved(parts: list[Normals], means: Floats, n_threads: int) -> list[Normals]
 
 def _widened(part: Normals) -> Normals:
     cols = part.cols.repeat(part.means.shape[1])
-    deviations = part.links.widened(part.means.ravel(), part.deviations.ravel(), cols)
+    means, deviations = part.means.astype(float).ravel(), part.deviations.astype(float).ravel()
+    deviations = part.links.widened(means, deviations, cols)
     return part._replace(deviations=deviations.astype(np.float32).reshape(part.means.shape))
 
 

@@ -112,8 +112,8 @@ def _link(values: Floats, shape: Shape) -> Segments:
     n_knots = int(np.clip(np.sqrt(len(values)) / 2, 3, _MOST_KNOTS))
     knots = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], n_knots)))
     lows = distinct[knots]
-    highs, counts = np.append(lows[1:], lows[-1]), np.add.reduceat(counts, knots).astype(float)
-    return fixed._replace(lows=lows, highs=highs, counts=counts, cuts=scores[knots], is_fixed=False)
+    highs, totals = np.append(lows[1:], lows[-1]), np.add.reduceat(counts, knots).astype(float)
+    return fixed._replace(lows=lows, highs=highs, counts=totals, cuts=scores[knots], is_fixed=False)
 
 
 def links_for(columns: list[Floats], shapes: list[Shape]) -> Links:
@@ -137,7 +137,9 @@ def choose_views(table: Floats, n_categories: Integers) -> list[View]:
     columns = [_observed(table[:, col]) for col in numeric]
     sample = table[:: table.size // _COMPARED_CELLS + 1, numeric]
     shapes = straightest_shapes(sample, list(map(possible_shapes, columns))) if columns else []
-    straight = [Shape.STRAIGHT if shape == Shape.LEARNED else shape for shape in shapes]
+    straight: list[Shape] = [
+        Shape.STRAIGHT if shape == Shape.LEARNED else shape for shape in shapes
+    ]
     return [
         View(numeric, links_for(columns, own), nominal, np.empty((0, 2), int), np.empty(0))
         for own in ([shapes] if shapes == straight else [shapes, straight])
