@@ -30,7 +30,8 @@ class Candidates:
     def pack(cls, factors: Singles, cols: Codes, n_codes: int) -> "Candidates":
         """``factors`` has a line for each of ``cols``."""
         order = np.argsort(-np.einsum("jk,jk->j", factors, factors), kind="stable")
-        return cls(*_kernels.ranking.pack(factors[order]), cols[order], n_codes)
+        panels, reach = _kernels.ranking.pack(factors[order])
+        return cls(panels, reach, cols[order], n_codes)
 
     def top(
         self,

@@ -31,6 +31,7 @@ _LANES = 8
 _MOST_WIDTH = {False: 96, True: 192}
 _LINES_PER_DIRECTION = 12
 _MOST_FACTORS_PER_ENTRY = 48
+_MOST_FACTORS = 2**25
 _FEATURE_RIDGE = 1e-3
 
 
@@ -76,10 +77,11 @@ class PickModel:
 
 def _width(observations: Observations, is_implicit: bool) -> int:
     """The number of factors, which leaves memory in proportion to the entries."""
-    sizes = np.count_nonzero(observations.row_counts), np.count_nonzero(observations.col_counts)
-    affordable = _MOST_FACTORS_PER_ENTRY * len(observations) // max(sum(observations.shape), 1)
-    width = min(_MOST_WIDTH[is_implicit], min(sizes) // _LINES_PER_DIRECTION, affordable)
-    return max(1, -(-int(width) // _LANES)) * _LANES
+    n_lines = min(int(np.sum(n > 0)) for n in (observations.row_counts, observations.col_counts))
+    n_factors = min(_MOST_FACTORS_PER_ENTRY * len(observations), _MOST_FACTORS)
+    affordable = n_factors // max(sum(observations.shape), 1)
+    width = min(_MOST_WIDTH[is_implicit], n_lines // _LINES_PER_DIRECTION, affordable)
+    return max(1, -(-width // _LANES)) * _LANES
 
 
 def _principal_axes(vectors: Singles) -> tuple[Singles, Floats]:
@@ -128,7 +130,7 @@ def _fit(observations: Observations, n_threads: int) -> PickModel:
     cells = weights * row_scale.repeat(histories.counts) * col_scale.take(histories.others)
     right, values = _singular_vectors(histories, cells, n_cols, width, n_threads)
     # The weakest direction stands for the noise. It gets no weight, which frees the last factor.
-    noise = values[max(np.count_nonzero(values), 1) - 1]
+    noise = values[max(int(np.count_nonzero(values)), 1) - 1]
     shrinkage = 1 - (noise / np.maximum(values, 1e-30)) ** 2
     shrinkage = shrinkage.clip(0) * (values > 0)
     # Sharing each direction's weight between the two sides changes no product, and tightens the

@@ -28,6 +28,7 @@ _ENTRIES_TO_TRUST = 10
 
 
 def _factors(model: Any, outline: Observations) -> tuple[Reals, Reals]:
+    factors: Any
     if offers(model, "named factors"):
         factors = model.row_factors_, model.col_factors_
     else:

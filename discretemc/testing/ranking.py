@@ -114,7 +114,8 @@ def check_ranking(completer: Any) -> None:
     is_picked = rng.random(chances.shape) < chances
     is_later = is_picked & (rng.random(chances.shape) < 0.3)
     is_seen = is_picked & ~is_later
-    train = Observations(*np.nonzero(is_seen), np.ones(is_seen.sum()))
+    rows, cols = np.nonzero(is_seen)
+    train = Observations(rows, cols, np.ones(is_seen.sum()))
     picks = recommend(fitted(completer, train), n=n, seen=train)
     found, chance = is_later[picks["row"], picks["col"]].mean(), is_later[~is_seen].mean()
     require(

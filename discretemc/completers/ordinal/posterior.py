@@ -197,7 +197,9 @@ class Posterior:
     @cached_property
     def _col_liking(self) -> Singles:
         factors, noise = self.cols.factors[:-1], self.cols.noise[:-1]
-        return np.column_stack([factors, np.ones_like(noise)]) / np.sqrt(noise)[:, None]
+        right = np.column_stack([factors, np.ones_like(noise)])
+        right /= np.sqrt(noise)[:, None]
+        return right
 
     def expect(self, rows: Codes, cols: Codes, n_threads: int) -> Floats:
         return self.links.expect(*self.latent(rows, cols, n_threads), cols, n_threads)
