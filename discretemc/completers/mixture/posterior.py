@@ -13,6 +13,7 @@ from discretemc._utils.records import record
 from discretemc.completers.latent.links import Links
 from discretemc.completers.mixture.members import Encoded, Member, Normals
 from discretemc.completers.mixture.trees.last_pass import (
+    CHECKED_ROWS,
     LastPass,
     fit_last_pass,
     sample_for_last_pass,
@@ -143,9 +144,14 @@ class Posterior:
     def with_last_pass(self, table: Floats, seed: int, n_threads: int) -> "Posterior":
         """With trees and donors that are fitted to this table, if it is large enough."""
         rng = np.random.default_rng([seed, 3])
-        own, filled = self._filled(sample_for_last_pass(table, rng), n_threads)
+        table = sample_for_last_pass(table, rng)
+        own, filled = self._filled(table, n_threads)
+        checked = np.full(table[:CHECKED_ROWS].shape, np.nan)
+        is_number = self._is_modelled(np.arange(table.shape[1]))
+        rows, cols = np.nonzero(~np.isnan(table[:CHECKED_ROWS]) & is_number)
+        checked[rows, cols] = self._means(table, rows, cols, n_threads)
         sizes = np.array([len(self.categories.get(col, ())) for col in range(table.shape[1])])
-        return replace(self, last_pass=fit_last_pass(own, filled, sizes, rng, n_threads))
+        return replace(self, last_pass=fit_last_pass(own, filled, sizes, rng, n_threads, checked))
 
     def expect(self, table: Floats, rows: Integers, cols: Integers, n_threads: int) -> Floats:
         """The mean of each cell of numbers."""
