@@ -82,7 +82,7 @@ def fit_last_pass(
     n_categories: Integers,
     rng: np.random.Generator,
     n_threads: int,
-    checked: Floats | None = None,
+    checked: Floats,
 ) -> LastPass | None:
     """``filled`` has the mixture's means in the gaps of numbers. None if there is too little data.
 
@@ -100,8 +100,7 @@ def fit_last_pass(
     draft = LastPass(*_moments(table.clip(*ends)), {}, None)
     features = draft.features(table.clip(*ends), filled.clip(*ends))
     means = np.full(table.shape, np.nan)
-    if checked is not None:
-        means[: len(checked)] = draft.standardised(checked.clip(*ends))
+    means[: len(checked)] = draft.standardised(checked.clip(*ends))
     related = _by_relation(features[:, :n_cols])
     forests, estimates = {}, np.full(table.shape, np.nan)
     for col, own_seed in zip(targets, rng.integers(2**62, size=len(targets)), strict=True):
