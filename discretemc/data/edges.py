@@ -100,8 +100,10 @@ def read_edges(
     def name_tie(row: int, col: int) -> str:
         return name_cell(nodes.index[row], nodes.index[col])
 
-    *ties, declared = read_entries(rows, cols, raw.values, declare(levels), name_tie)
-    rows, cols, values = resolve_repeats(*ties, (len(nodes), len(nodes)), duplicates, name_tie)
+    rows, cols, values, declared = read_entries(rows, cols, raw.values, declare(levels), name_tie)
+    rows, cols, values = resolve_repeats(
+        rows, cols, values, (len(nodes), len(nodes)), duplicates, name_tie
+    )
     if not directed:
         rows, cols, values = each_tie_once(rows, cols, values, nodes.index, duplicates)
     scales = Scales.shared(scale_of_ties(values, declared), len(nodes))

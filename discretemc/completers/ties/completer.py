@@ -24,7 +24,7 @@ class TieCompleter(BaseCompleter):
     def learn_ties(self, seed: int, **shorter: Any) -> tuple[Self, Observations] | None:
         """Set ``ties_``. Gives the pilot, which has those parameters, and the ties held from it."""
         if not needs_correction(self.observations_):
-            vars(self).pop("ties_", None)  # from before a refit
+            self.__dict__.pop("ties_", None)  # from before a refit
             return None
         kept, held = split_for_pilot(self.observations_, seed)
         pilot: Any = copy.copy(self)

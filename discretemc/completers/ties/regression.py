@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._utils.arrays import Codes, Floats
+from discretemc._utils.arrays import Codes, Floats, Integers
 from discretemc._utils.records import record
 from discretemc.completers.ties.context import Context, reverse_values
 from discretemc.data.holdout import select_entries, without
@@ -33,7 +33,7 @@ def needs_correction(observations: Observations) -> bool:
     """Whether a network is directed or has a long tail, and has enough ties to hold some out."""
     if not observations.is_network or _HELD_SHARE * len(observations) < _FEWEST_HELD:
         return False
-    return np.ptp(observations.values) > 0 and (
+    return bool(np.ptp(observations.values) > 0) and (
         observations.directed or has_long_tail(observations)
     )
 
@@ -45,7 +45,7 @@ def split_for_pilot(network: Observations, seed: int) -> tuple[Observations, Obs
     """
     rng = np.random.default_rng(seed)
 
-    def choose(n_ties: int) -> list[Codes]:
+    def choose(n_ties: int) -> list[Integers]:
         return [rng.choice(n_ties, min(int(_HELD_SHARE * n_ties), _MOST_HELD), replace=False)]
 
     (held,) = select_entries(network, choose)
