@@ -9,6 +9,7 @@ import pytest
 import discretemc as dmc
 from benchmarks.designs import DESIGNS
 from discretemc.completers.odmc import training
+from discretemc.completers.odmc.intervals import to_estimates, to_values
 from discretemc.datasets import make_low_rank, make_ratings, make_survey
 
 
@@ -219,3 +220,13 @@ def test_bad_parameters_are_named(ratings, params):
 def test_an_absurd_rank_is_refused_with_its_size(ratings):
     with pytest.raises(MemoryError, match=r"rank 1,000,000,000 would need [\d,.]+ GB"):
         dmc.ODMC(rank=10**9).fit(ratings.train)
+
+
+def test_counts_pass_the_highest_seen_only_as_far_as_a_straight_line_goes():
+    counts = np.append(np.arange(2000) % 40, 400)
+    seen = dmc.Observations(np.arange(len(counts)), 0 * counts, counts)
+    units, cols = dmc.Units.of(seen), np.zeros(3, np.int32)
+    scores = np.array([10.0, 20.0, 30.0])
+    assert to_values(scores, cols, units)[1] > 10_000
+    expected = [to_values(scores, cols, units)[0], 400, counts.mean() + 30 * counts.std()]
+    np.testing.assert_allclose(to_estimates(scores, cols, units, seen.scales), expected)

@@ -16,7 +16,7 @@ from discretemc.completers.lowrank.algebra import padded_width
 from discretemc.completers.moments import column_moments
 from discretemc.completers.odmc import online
 from discretemc.completers.odmc.factors import Prior
-from discretemc.completers.odmc.intervals import Intervals, to_values
+from discretemc.completers.odmc.intervals import Intervals, to_estimates
 from discretemc.completers.odmc.side import Side
 from discretemc.completers.odmc.steps import Settings, default_learning_rate
 from discretemc.completers.odmc.training import Training
@@ -310,7 +310,7 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
         threads = thread_count(self.n_jobs)
         scores = products.sample(side.vectors, self.cols_.vectors, at_row, at_col, threads)
         scores += side.biases.take(at_row) + self.cols_.biases.take(at_col)
-        return to_values(scores, cols, self.units_)
+        return to_estimates(scores, cols, self.units_, self.observations_.scales)
 
     def estimate_codes(self, rows: Codes, cols: Codes) -> Floats:
         return self._estimate(self.rows_, rows, cols)

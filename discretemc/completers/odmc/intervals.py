@@ -30,6 +30,22 @@ def to_values(scores: Floats, cols: Codes, units: Units) -> Floats:
     return units.restore(scores, cols)
 
 
+def to_estimates(scores: Floats, cols: Codes, units: Units, scales: Scales) -> Floats:
+    """As ``to_values``, but past the ends of an open scale only as far as a straight line goes.
+
+    Such a scale has no end to stop the tails, which grow exponentially.
+    """
+    values = to_values(scores, cols, units)
+    tails = np.flatnonzero(np.abs(scores) > _LINEAR_UP_TO)
+    is_open = (scales.sizes > 0) & ~scales.is_closed
+    tails = tails[is_open[scales.of(cols[tails])]]
+    scale, straight = scales.of(cols[tails]), units.restore(scores[tails], cols[tails])
+    lowest = scales.levels[scales.offsets[scale]]
+    highest = scales.levels[scales.offsets[scale + 1] - 1]
+    values[tails] = values[tails].clip(np.minimum(lowest, straight), np.maximum(highest, straight))
+    return values
+
+
 @dataclass(frozen=True, eq=False)
 class Intervals:
     """Threshold t lies at the score ``start[t] + fraction[t] * gap[t]``: the paper's ``d``.
