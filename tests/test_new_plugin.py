@@ -92,6 +92,15 @@ def test_asv_measures_each_commit_and_keeps_results_under_their_own_names():
     assert after["added"] == before["mine"] < 0.95 * after["mine"]
 
 
+def test_asv_never_takes_the_installed_copy_for_code_that_was_not_committed():
+    make_and_install("mine")
+    run("git", "init")
+    edit(".gitignore", "build/", "build/\nsrc/")
+    commit()
+    python("asv machine --yes")
+    assert "discretemc_mine is not in this commit" in python("asv run", status=1)
+
+
 @pytest.mark.parametrize(
     ("name", "cause"),
     [

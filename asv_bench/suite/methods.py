@@ -2,14 +2,19 @@
 
 from .inputs import REAL_DATA, cases, shipped
 
-Fit, Predict, Error = shipped.Fit, shipped.Predict, shipped.Error
-
 # Written out, since the list must be the same whichever commit is being measured.
 METHODS = [
+    *["doublemean", "twofactor"],
     *["auto", "mixture", "ordinal", "odmc", "rlmc"],
     *["softimpute", "svd", "svt", "ialm", "grouse", "optspace", "rankk", "rdmc"],
-    *["doublemean", "twofactor"],
     *["round", "grid", "optimal"],
     *["knn", "shares"],
 ]
-params = (METHODS, cases("small", "ratings", "tall", *(["ml-100k", "bfi"] if REAL_DATA else [])))
+DATA = cases("small", "ratings", "tall", *(["ml-100k", "bfi"] if REAL_DATA else []))
+
+params = (cases(*METHODS), DATA)
+Fit, Predict = shipped.Fit, shipped.Predict
+
+
+class Error(shipped.Error):
+    params = (METHODS, DATA)  # even a quick run fits every method here

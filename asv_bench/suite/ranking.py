@@ -2,7 +2,12 @@
 
 from .inputs import REAL_DATA, cases, shipped
 
-Fit, Ranking = shipped.Fit, shipped.Ranking
-
 METHODS = ["popular", "ease", "odmc", "ordinal"]
-params = (METHODS, cases("chosen", *(["ml-100k"] if REAL_DATA else [])))
+DATA = cases("chosen", *(["ml-100k"] if REAL_DATA else []))
+
+params = (cases(*METHODS), DATA)
+Fit = shipped.Fit
+
+
+class Ranking(shipped.Ranking):
+    params = (METHODS, DATA)  # even a quick run fits every method here

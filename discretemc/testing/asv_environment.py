@@ -19,6 +19,15 @@ from asv.util import UserError
 
 from discretemc import __version__
 
+# A module that the commit lacks would be borrowed too, from whichever copy its author installed.
+_REFUSE_BORROWED_MODULES = """
+import importlib.metadata, importlib.util, sys
+for point in importlib.metadata.distribution(sys.argv[1]).entry_points:
+    found = importlib.util.find_spec(point.module.partition(".")[0])
+    if found and found.origin and not found.origin.startswith(sys.prefix):
+        sys.exit(f"{point.module} is not in this commit: was it added to git?")
+"""
+
 
 class BorrowingEnvironment(Environment):
     """Holds the commit being measured, ahead of every package that asv itself can import."""
@@ -47,6 +56,10 @@ class BorrowingEnvironment(Environment):
         # Unlike a bare path, addsitedir also finds what was installed with --editable.
         lines = [f"import site; site.addsitedir({os.path.abspath(path)!a})" for path in sys.path]
         Path(packages, "borrowed.pth").write_text("\n".join(lines))
+
+    def _install_project(self, repo: Any, commit_hash: str, build_dir: str) -> None:
+        super()._install_project(repo, commit_hash, build_dir)
+        self.run(["-c", _REFUSE_BORROWED_MODULES, self._project], cwd=self._path)
 
     def run(self, args: list[str], **options: Any) -> Any:
         return self.run_executable("python", args, **options)
