@@ -1,7 +1,6 @@
 """Let a long fit save its state now and then, and resume after it is killed."""
 
 import time
-import warnings
 from collections.abc import Callable
 from numbers import Integral
 from pathlib import Path
@@ -14,6 +13,7 @@ import pandas as pd
 from discretemc import __version__
 from discretemc._utils.files import check_destination, remove_abandoned_drafts
 from discretemc._utils.runtime import seed_from
+from discretemc._utils.warning import warn_at_caller
 from discretemc.core import archive
 from discretemc.core.shards import Entries, Shard
 from discretemc.data.observations import Observations
@@ -139,11 +139,10 @@ class Checkpoint:
             return
         self._is_failing = True
         restart = "from the last checkpoint written" if self._owns_file else "from the beginning"
-        warnings.warn(
+        warn_at_caller(
             f"the checkpoint {self._path} could not be written ({error}). The fit goes on and "
             f"keeps trying; if it is stopped before that works, it will start again {restart}",
             CheckpointWarning,
-            stacklevel=3,
         )
 
     def __enter__(self) -> Self:
@@ -158,4 +157,4 @@ class Checkpoint:
             self._path.unlink(missing_ok=True)
         except OSError as failure:
             message = f"the fit is done, but its checkpoint could not be removed ({failure})"
-            warnings.warn(message, CheckpointWarning, stacklevel=2)
+            warn_at_caller(message, CheckpointWarning)

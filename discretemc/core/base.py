@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ClassVar, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from discretemc._utils.arrays import Codes, Floats, Reals
+from discretemc._utils.caching import once_per_object
 from discretemc._utils.runtime import single_threaded_blas
 from discretemc.core.concurrency import SharedModel, write_lock
 from discretemc.core.mirroring import CELL_AXIS, once_per_tie
@@ -26,9 +26,6 @@ from discretemc.ranking.feedback import has_one_value
 from discretemc.ranking.recommending import By, recommend
 from discretemc.ranking.similarity import factor_tables, similar
 from discretemc.tables.errors import listed, warn
-
-# Keyed by the immutable entries, so it cannot go stale and no fit pays for it in advance.
-_EFFECTS: WeakKeyDictionary[Observations, Effects] = WeakKeyDictionary()
 
 _LOWEST_SCORE = -1e30
 
@@ -45,10 +42,9 @@ def _fitting() -> Iterator[None]:
         _IS_FITTING.reset(token)
 
 
+@once_per_object
 def effects_of(observations: Observations) -> Effects:
-    if observations not in _EFFECTS:
-        _EFFECTS[observations] = Effects.of(observations)
-    return _EFFECTS[observations]
+    return Effects.of(observations)
 
 
 class BaseCompleter(SharedModel):

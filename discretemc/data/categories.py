@@ -1,19 +1,16 @@
 """Two tables may number the categories of one nominal column differently."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from discretemc._utils.arrays import Codes, Floats
+from discretemc.data.observations import Observations
 from discretemc.data.scales import Scales
 
-if TYPE_CHECKING:
-    from discretemc.data.observations import Observations
 
-
-def _differing(known: Scales, entries: "Observations", col_of_own: Codes) -> list[tuple[int, int]]:
+def _differing(known: Scales, entries: Observations, col_of_own: Codes) -> list[tuple[int, int]]:
     """Pairs of a known nominal scale and the entries' own for that column, whose names differ."""
     is_known = (col_of_own >= 0) & (col_of_own < len(known.of_column))
     own = entries.scales
@@ -27,7 +24,7 @@ def _differing(known: Scales, entries: "Observations", col_of_own: Codes) -> lis
     ]
 
 
-def with_new_categories(known: Scales, entries: "Observations", col_of_own: Codes) -> Scales:
+def with_new_categories(known: Scales, entries: Observations, col_of_own: Codes) -> Scales:
     """The known scales, with the categories that only the entries have added last."""
     pairs = _differing(known, entries, col_of_own)
     if not pairs:
@@ -39,7 +36,7 @@ def with_new_categories(known: Scales, entries: "Observations", col_of_own: Code
     return Scales.pack(scales, known.of_column)
 
 
-def renumbered(known: Scales, entries: "Observations", col_of_own: Codes) -> tuple[Floats, Scales]:
+def renumbered(known: Scales, entries: Observations, col_of_own: Codes) -> tuple[Floats, Scales]:
     """The entries' values and scales, with the known numbers. An unknown category is NaN."""
     pairs = _differing(known, entries, col_of_own)
     if not pairs:

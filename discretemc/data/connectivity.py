@@ -1,6 +1,5 @@
 """Which columns the entries never show together, so that the data cannot say how they relate."""
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,6 +13,7 @@ from discretemc._kernels import indexing
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers
 from discretemc._utils.records import record
 from discretemc._utils.runtime import single_threaded_blas
+from discretemc._utils.warning import warn_at_caller
 from discretemc.data.labels import plain
 from discretemc.data.observations import Observations
 from discretemc.data.units import group_moments
@@ -84,12 +84,11 @@ def unconnected_blocks(observations: Observations) -> ColumnBlocks | None:
     return _blocks_of_sparse_matrix(observations)
 
 
-def warn_if_unconnected(observations: Observations, stacklevel: int = 2) -> None:
+def warn_if_unconnected(observations: Observations) -> None:
     """Raise an ``UnconnectedColumnsWarning`` that names any columns which are apart."""
     blocks = unconnected_blocks(observations)
     if blocks is not None:
-        message = blocks.describe(observations.col_labels)
-        warnings.warn(message, UnconnectedColumnsWarning, stacklevel=stacklevel + 1)
+        warn_at_caller(blocks.describe(observations.col_labels), UnconnectedColumnsWarning)
 
 
 def _pattern(observations: Observations) -> sparse.csr_array:

@@ -48,18 +48,18 @@ def _scale_for(values: Floats, like: Scale) -> Scale:
 
 
 def _regrouped(
-    scales: Scales, is_doubtful: Bools, n_old_cols: int, cols: Codes, values: Floats, n_rows: int
+    scales: Scales, is_unsettled: Bools, n_old_cols: int, cols: Codes, values: Floats, n_rows: int
 ) -> Scales:
     """Move columns off the scales that the entries now show they do not belong on."""
     counts = indexing.count(cols, len(scales.of_column))
     groups = group_columns(in_one_part(values, cols), counts, n_rows)
     is_old = np.arange(len(counts)) < n_old_cols
     result, of_column = list(scales), scales.of_column.copy()
-    for position in np.unique(scales.of_column[is_doubtful]).tolist():
+    for position in np.unique(scales.of_column[is_unsettled]).tolist():
         scale, is_member = scales[position], (scales.of_column == position) & (counts > 0)
-        may_move = is_member & is_doubtful
-        # The scale stays with the columns that are not in doubt, or else with its old ones.
-        is_keeper = is_member & ~is_doubtful
+        may_move = is_member & is_unsettled
+        # The scale stays with the columns that are settled, or else with its old ones.
+        is_keeper = is_member & ~is_unsettled
         if not is_keeper.any():
             is_keeper = is_member & is_old if (is_member & is_old).any() else is_member
         home = np.bincount(groups[is_keeper], counts[is_keeper]).argmax()
@@ -109,15 +109,15 @@ def grow_scales(
         return scales
     n_before = indexing.count(cols[:n_old], n_cols)
     has_doubled = indexing.count(new_cols, n_cols) >= n_before
-    is_doubtful = (n_unknown > 0) & (has_doubled | scales.is_closed[scales.of_column])
+    is_unsettled = (n_unknown > 0) & (has_doubled | scales.is_closed[scales.of_column])
     # Levels declared for the whole matrix hold for new columns too; those of other columns do not.
     is_guest = (np.arange(n_cols) >= n_old_cols) & (scales.of_column < len(old)) & (len(old) > 1)
-    is_doubtful &= ~is_fixed | is_guest
+    is_unsettled &= ~is_fixed | is_guest
     if n_remote:  # the entries that would speak for the old columns are elsewhere
-        is_doubtful[:n_old_cols] = False
-        is_doubtful &= is_guest
-    if is_doubtful.any():
-        scales = _regrouped(scales, is_doubtful, n_old_cols, cols, values, n_rows)
+        is_unsettled[:n_old_cols] = False
+        is_unsettled &= is_guest
+    if is_unsettled.any():
+        scales = _regrouped(scales, is_unsettled, n_old_cols, cols, values, n_rows)
 
     is_novel = scales.nearest_levels(new_values, new_cols) != new_values
     is_novel |= scales.clip(new_values, new_cols) != new_values

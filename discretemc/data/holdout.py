@@ -8,7 +8,6 @@ must stay together. The exception is a worker that sees only its own rows: it ha
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
-import pandas as pd
 
 from discretemc._utils.arrays import Floats, Integers
 from discretemc._utils.runtime import RandomState, seed_from
@@ -21,8 +20,7 @@ def _mirror_pairs(observations: Observations) -> Integers:
     n_rows, n_cols = observations.shape
     node_of_col = observations.row_labels.get_indexer(observations.col_labels)
     node_of_col = np.where(node_of_col < 0, n_rows + np.arange(n_cols), node_of_col)
-    one, other = observations.row_codes.astype(np.int64), node_of_col[observations.col_codes]
-    return pd.factorize(np.minimum(one, other) * (n_rows + n_cols) + np.maximum(one, other))[0]
+    return distinct_ties(observations.row_codes, node_of_col[observations.col_codes])[0]
 
 
 def _groups(observations: Observations, symmetric: bool | None) -> Integers | None:

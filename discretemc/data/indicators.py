@@ -149,9 +149,8 @@ class IndicatorCoding:
         of_column = np.full(len(self.col_axis), len(scales), np.int32)
         is_kept = ~scales.is_nominal[scales.of_column] | (scales.sizes[scales.of_column] == 1)
         of_column[np.flatnonzero(is_kept)] = scales.of_column[is_kept]
-        in_use, renumbered = np.unique(of_column, return_inverse=True)
         every = [*replace(scales, names={}, nominal=None), _ZERO_OR_ONE]
-        return Scales.pack([every[s] for s in in_use], renumbered.astype(np.int32))
+        return Scales.pack_used(every, of_column)
 
 
 def _with_more_labels(axis: Labels, size: int) -> Labels:

@@ -4,12 +4,11 @@ Both axes hold the same labels under the same codes, and all ties share one scal
 is stored both ways, so that a method which knows nothing of networks sees it from both ends.
 """
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 import pandas as pd
 
 from discretemc._utils.arrays import Codes, Floats, Integers
+from discretemc._utils.caching import once_per_object
 from discretemc.data.growth import grow_scales
 from discretemc.data.inference import infer_scales
 from discretemc.data.labels import Labels, plain
@@ -17,20 +16,20 @@ from discretemc.data.observations import Observations
 from discretemc.data.repeats import Duplicates, resolve_repeats
 from discretemc.data.scales import Scale, Scales
 
-# Keyed by the immutable entries, so that a query for one cell does not index them all again.
-_INDEXES: WeakKeyDictionary[Observations, pd.Index] = WeakKeyDictionary()
-
 
 def cell_keys(rows: Integers, cols: Integers) -> Integers:
     """One number for each cell, which is negative if a code is."""
     return (rows.astype(np.int64) << 32) | cols
 
 
+@once_per_object
+def _index_of_cells(network: Observations) -> pd.Index:
+    return pd.Index(cell_keys(network.row_codes, network.col_codes))
+
+
 def values_at(network: Observations, rows: Codes, cols: Codes) -> Floats:
     """The observed value of each cell, or NaN."""
-    if network not in _INDEXES:
-        _INDEXES[network] = pd.Index(cell_keys(network.row_codes, network.col_codes))
-    entries = _INDEXES[network].get_indexer(cell_keys(rows, cols))
+    entries = _index_of_cells(network).get_indexer(cell_keys(rows, cols))
     values = np.full(len(entries), np.nan)
     values[entries >= 0] = network.values[entries[entries >= 0]]
     return values
@@ -48,9 +47,8 @@ def scale_of_ties(values: Floats, declared: Scale | None) -> Scale:
 def grown_scale_of_ties(network: Observations, values: Floats, n_old: int) -> Scale:
     """The network's scale, once it has these values, of which those from ``n_old`` on are new."""
     old, cols = Scales.shared(network.scales[0], 1), np.zeros(len(values), np.int32)
-    return grow_scales(old, old, old.of_column, cols, values, n_old, len(values), network.n_remote)[
-        0
-    ]
+    grown = grow_scales(old, old, old.of_column, cols, values, n_old, len(values), network.n_remote)
+    return grown[0]
 
 
 def each_tie_once(

@@ -12,18 +12,15 @@ from scipy import sparse
 
 from discretemc._kernels import indexing
 from discretemc._utils.arrays import Bools, Codes, Floats, Offsets, frozen
-from discretemc._utils.params import check_choice
 from discretemc._utils.records import record
 from discretemc._utils.runtime import require_memory
-from discretemc.data.categories import renumbered, with_new_categories
-from discretemc.data.features import SideFeatures, add_features, join_features, read_features
-from discretemc.data.growth import grow_scales
+from discretemc.data.features import SideFeatures, add_features, read_features
 from discretemc.data.inference import infer_scales
-from discretemc.data.labels import UNKNOWN, Labels
+from discretemc.data.labels import Labels
 from discretemc.data.reading import RawEntries, read_long, read_sparse
-from discretemc.data.repeats import POLICIES, Duplicates, resolve_repeats
+from discretemc.data.repeats import Duplicates, resolve_repeats
 from discretemc.data.scales import Scale, Scales
-from discretemc.data.validation import check_same_words, hold_to_scales
+from discretemc.data.validation import hold_to_scales
 from discretemc.data.values import Levels, TableLevels, declare, name_cell, read_entries
 
 MOST_ENTRIES = 2**31 - 1
@@ -399,73 +396,18 @@ class Observations:
 
         A network takes them as further ties.
         """
-        from discretemc.data import network  # which builds on this class
+        from discretemc.data.joining import extended  # which builds on this class
 
-        if self.is_network:
-            more = network.further_ties(self, more, duplicates)
-        row_axis, row_of_more = self.row_axis.extend(more.row_axis)
-        col_axis, col_of_more = self.col_axis.extend(more.col_axis)
-        known = with_new_categories(self.scales, more, col_of_more)
-        more = more._numbered_as(known, col_of_more)
-        check_same_words(known, more.scales, col_of_more, more.col_axis, more.col_codes)
-        merged = self._with(
-            row_axis=row_axis,
-            col_axis=col_axis,
-            row_features=join_features(self.row_features, more.row_features),
-            col_features=join_features(self.col_features, more.col_features),
-        )
-        rows = np.concatenate([self.row_codes, row_of_more.take(more.row_codes)])
-        cols = np.concatenate([self.col_codes, col_of_more.take(more.col_codes)])
-        values = np.concatenate([self.values, more.values])
-        check_choice("duplicates", duplicates, POLICIES)
-        if (row_of_more < self.shape[0]).any():  # or else no cell can be in both
-            rows, cols, values = resolve_repeats(
-                rows, cols, values, merged.shape, duplicates, merged.name_cell
-            )
-        n_kept = len(self) if len(values) == len(self) + len(more) else 0
-        if self.is_network:
-            scales = Scales.shared(network.grown_scale_of_ties(self, values, n_kept), len(col_axis))
-        else:
-            scales = grow_scales(
-                known,
-                more.scales,
-                col_of_more,
-                cols,
-                values,
-                n_kept,
-                len(row_axis),
-                self.n_remote,
-            )
-        merged._set_entries(rows, cols, values, scales, n_kept)
-        return merged
+        return extended(self, more, duplicates)
 
     def on_columns_of(self, other: "Observations") -> "Observations":
         """These rows with the columns and scales of ``other``, less entries in other columns.
 
         The rows keep their own features, encoded as those of ``other`` are.
         """
-        col_of_own = other.col_axis.encode(self.col_labels)
-        own = self._numbered_as(other.scales, col_of_own)
-        check_same_words(other.scales, own.scales, col_of_own, own.col_axis, own.col_codes)
-        row_features = None
-        if self.row_features is not None and other.row_features is not None:
-            row_features = self.row_features.encoded_like(other.row_features)
-        moved = own._with(
-            col_axis=other.col_axis,
-            col_codes=col_of_own[own.col_codes],
-            scales=other.scales,
-            row_features=row_features,
-            col_features=other.col_features,
-            directed=None,
-        )
-        return moved.take(moved.col_codes != UNKNOWN)
+        from discretemc.data.joining import moved_to_columns  # which builds on this class
 
-    def _numbered_as(self, known: Scales, col_of_own: Codes) -> "Observations":
-        """With the known numbers for categories, less the entries of those that are not known."""
-        values, scales = renumbered(known, self, col_of_own)
-        if scales is self.scales:
-            return self
-        return self._with(values=values, scales=scales).take(~np.isnan(values))
+        return moved_to_columns(self, other)
 
     def of_rows(self, rows: Any) -> "Observations":
         """The entries and labels of the rows with those codes, which are in rising order."""
@@ -479,12 +421,10 @@ class Observations:
     def without_columns(self, is_dropped: Bools) -> "Observations":
         """The entries, labels and scales of the other columns."""
         kept = self.take(~is_dropped[self.col_codes])
-        in_use, of_column = np.unique(self.scales.of_column[~is_dropped], return_inverse=True)
-        scales = [self.scales[scale] for scale in in_use] or [Scale()]
         return kept._with(
             col_axis=Labels(self.col_labels[~is_dropped], self.col_axis.axis),
             col_codes=frozen((np.cumsum(~is_dropped, dtype=np.int32) - 1)[kept.col_codes]),
-            scales=Scales.pack(scales, of_column.astype(np.int32)),
+            scales=Scales.pack_used(list(self.scales), self.scales.of_column[~is_dropped]),
         )
 
     def with_empty_row(self) -> "Observations":

@@ -1,6 +1,5 @@
 """Find the labels and the entries in long data and in sparse matrices."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from discretemc._utils.arrays import Codes
+from discretemc._utils.warning import warn_at_caller
 from discretemc.data.labels import Labels, as_ids
 
 _LONGEST_UNCHECKED_AXIS = 2**20
@@ -51,11 +51,10 @@ def _stored_entries(matrix: Any) -> Any:
     entries.eliminate_zeros()
     n_zeros = matrix.nnz - entries.nnz
     if n_zeros:
-        warnings.warn(
+        warn_at_caller(
             f"a {matrix.format.upper()} matrix cannot tell an observed 0 from its own padding, so "
             f"its {n_zeros:,} stored zeros are read as gaps; if some are observations, build the "
-            "matrix in COO, CSR or CSC format",
-            stacklevel=4,
+            "matrix in COO, CSR or CSC format"
         )
     return entries
 

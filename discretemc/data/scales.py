@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from discretemc._kernels import indexing
-from discretemc._utils.arrays import Bools, Codes, Floats, Offsets, frozen
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Offsets, frozen
 from discretemc._utils.records import record
 
 NO_LEVELS = frozen(np.empty(0))
@@ -84,6 +84,12 @@ class Scales:
         )
 
     @classmethod
+    def pack_used(cls, scales: Sequence[Scale], of_column: Integers) -> "Scales":
+        """As ``pack``, less the scales that no column is on."""
+        in_use, renumbered = np.unique(of_column, return_inverse=True)
+        return cls.pack([scales[s] for s in in_use] or [Scale()], renumbered.astype(np.int32))
+
+    @classmethod
     def shared(cls, scale: Scale, n_cols: int) -> "Scales":
         return cls.pack([scale], np.zeros(n_cols, np.int32))
 
@@ -142,8 +148,7 @@ class Scales:
                 positions[key] = len(scales)
                 scales.append(scales[of_column[col]].within(*ends))
             of_column[col] = positions[key]
-        in_use, renumbered = np.unique(of_column, return_inverse=True)
-        return Scales.pack([scales[s] for s in in_use], renumbered.astype(np.int32))
+        return Scales.pack_used(scales, of_column)
 
     def with_signs_of(self, values: Floats, cols: Codes) -> "Scales":
         """These scales, each bounded at zero if none of its values, all given here, is negative."""

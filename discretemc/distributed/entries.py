@@ -1,6 +1,5 @@
 """Read a Dask DataFrame into shards of whole rows or columns. Only labels and counts come back."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -14,6 +13,7 @@ from distributed import Client
 
 from discretemc._kernels import indexing
 from discretemc._utils.arrays import Codes, Floats, Offsets
+from discretemc._utils.warning import warn_at_caller
 from discretemc.completers.moments import moments_of
 from discretemc.core.shards import Axis, Shard, balanced_cuts
 from discretemc.data.inference import infer_scales_in_parts
@@ -162,7 +162,7 @@ def _wait_for_a_worker(client: Client) -> None:
     try:
         client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
     except TimeoutError:
-        warnings.warn("the cluster still has no workers; the fit waits for one", stacklevel=4)
+        warn_at_caller("the cluster still has no workers; the fit waits for one")
 
 
 class ClusterEntries:

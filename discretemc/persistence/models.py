@@ -153,11 +153,12 @@ def save(model: Any, path: PathLike) -> None:
     --------
     >>> import tempfile
     >>> import discretemc as dmc
-    >>> model = dmc.create("doublemean").fit(dmc.Observations([0, 1], ["a", "a"], [2.5, 2.5]))
+    >>> model = dmc.create("doublemean").fit(dmc.Observations([0, 1], ["a", "b"], [2.5, 4.0]))
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     save(model, f"{folder}/model.dmc")
-    ...     load(f"{folder}/model.dmc").predict([0], ["a"]).tolist()
-    [2.5]
+    ...     loaded = load(f"{folder}/model.dmc")
+    >>> loaded.predict([0], ["b"]).tolist() == model.predict([0], ["b"]).tolist()
+    True
     """
     if not _is_saveable(model):
         raise TypeError(f"save takes a fitted model and then a path, not {model!r} first")

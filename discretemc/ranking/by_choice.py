@@ -5,14 +5,14 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
-from discretemc._utils.arrays import Codes, Floats, Integers, Singles
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles
 from discretemc.core.protocol import offers
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.lines import Lines
 from discretemc.ranking.candidates import Ranked, best_of
 from discretemc.ranking.feedback import feedback_of
 from discretemc.ranking.picking import pick_model
-from discretemc.ranking.request import Request, in_blocks
+from discretemc.ranking.request import Request, by_shortlists
 
 LOG_ODDS_PER_DEVIATION = 2.0
 """How fast the log-odds of liking rise with an estimate's standard score."""
@@ -54,19 +54,12 @@ class _Chooser:
         request, candidates = self.request, self.picks.candidates(cols)
         n = min(request.n, len(cols))
 
-        def rank(block: Integers, width: int) -> Ranked:
+        def rank(block: Integers, width: int) -> tuple[Ranked, Bools]:
             top, picking = request.top(candidates, self.left[block], block, width)
             picks, scores = best_of(top, self._with_liking(block, top, picking), n)
-            may_miss = scores[:, -1] < picking[:, -1]
-            if width < len(cols) and may_miss.any():
-                picks[may_miss], scores[may_miss] = rank_all(block[may_miss], 4 * width)
-            return picks, scores
+            return (picks, scores), scores[:, -1] < picking[:, -1]
 
-        def rank_all(some: Integers, width: int) -> Ranked:
-            width = min(width, len(cols))
-            return in_blocks(some, width, lambda block: rank(block, width))
-
-        return rank_all(rows, _FIRST_SHORTLIST * n)
+        return by_shortlists(rows, _FIRST_SHORTLIST * n, len(cols), rank)
 
 
 def _liking_factors(request: Request) -> tuple[Singles, Singles] | None:

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from discretemc._utils.arrays import Codes, Floats, Integers, Reals, Singles
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Reals, Singles
 from discretemc.core.protocol import offers
 from discretemc.data.labels import UNKNOWN
 from discretemc.ranking.candidates import Candidates, Ranked, best_of
-from discretemc.ranking.request import Request, in_blocks
+from discretemc.ranking.request import Request, by_shortlists, in_blocks
 
 _SPARE_PICKS = 2  # float32 products may swap the cells on either side of the last place
 
@@ -60,24 +60,18 @@ def _by_factors(
     """Ask only for the cells with the largest products, and more if others may beat them."""
     n = min(request.n, len(cols))
 
-    def rank(block: Integers, width: int) -> Ranked:
+    def rank(block: Integers, width: int) -> tuple[Ranked, Bools]:
         codes = request.codes[block]
         row_factors, col_factors = _bounded(left[codes], right[cols])
         candidates = Candidates.pack(col_factors, cols, request.outline.shape[1])
         top, _ = request.top(candidates, row_factors, block, width)
         picks, scores = best_of(top, request.estimates(block, top, top != UNKNOWN), n)
-        if ceiling is not None and width < len(cols):
-            least = np.einsum("ik,ik->i", left[codes], right[top[:, -1]], dtype=np.float64)
-            may_miss = (top[:, -1] != UNKNOWN) & (scores[:, -1] < ceiling(codes, least))
-            if may_miss.any():
-                picks[may_miss], scores[may_miss] = rank_all(block[may_miss], 4 * width)
-        return picks, scores
+        if ceiling is None or width == len(cols):
+            return (picks, scores), np.zeros(len(block), bool)
+        least = np.einsum("ik,ik->i", left[codes], right[top[:, -1]], dtype=np.float64)
+        return (picks, scores), (top[:, -1] != UNKNOWN) & (scores[:, -1] < ceiling(codes, least))
 
-    def rank_all(some: Integers, width: int) -> Ranked:
-        width = min(width, len(cols))
-        return in_blocks(some, width, lambda block: rank(block, width))
-
-    return rank_all(rows, n + _SPARE_PICKS if ceiling is None else 3 * n)
+    return by_shortlists(rows, n + _SPARE_PICKS if ceiling is None else 3 * n, len(cols), rank)
 
 
 def _factors_of(request: Request) -> tuple[Reals, Reals, Ceiling | None] | None:

@@ -1,11 +1,11 @@
 """What the entries say of each row's taste: which columns it picked, and which it liked."""
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from discretemc._utils.arrays import Bools, Codes, Floats, Singles
+from discretemc._utils.caching import once_per_object
 from discretemc.data.lines import Lines
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
@@ -56,20 +56,12 @@ class Feedback:
         return np.sqrt(np.log1p(np.maximum(values, 0)) / self.mean_log_count).astype(np.float32)
 
 
-# Keyed by the immutable entries, so they cannot go stale and no fit pays for them in advance.
-_FEEDBACK: WeakKeyDictionary[Observations, Feedback] = WeakKeyDictionary()
-_HISTORIES: WeakKeyDictionary[Observations, "Histories"] = WeakKeyDictionary()
-
-
+@once_per_object
 def feedback_of(observations: Observations) -> Feedback:
-    if observations not in _FEEDBACK:
-        values, units = observations.values, Units.of(observations)
-        if len(values) and _are_counts(observations, units):
-            feedback = Feedback(units, True, float(np.log1p(values).mean()))
-        else:
-            feedback = Feedback(units, has_one_value(observations))
-        _FEEDBACK[observations] = feedback
-    return _FEEDBACK[observations]
+    values, units = observations.values, Units.of(observations)
+    if len(values) and _are_counts(observations, units):
+        return Feedback(units, True, float(np.log1p(values).mean()))
+    return Feedback(units, has_one_value(observations))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +71,7 @@ class Histories(Lines):
     order: Codes
 
 
+@once_per_object
 def histories_of(observations: Observations) -> Histories:
-    if observations not in _HISTORIES:
-        offsets, order = observations.by_row()
-        cols = observations.col_codes.take(order)
-        _HISTORIES[observations] = Histories(np.append(offsets, offsets[-1]), cols, order)
-    return _HISTORIES[observations]
+    offsets, order = observations.by_row()
+    return Histories(np.append(offsets, offsets[-1]), observations.col_codes.take(order), order)

@@ -6,13 +6,13 @@ and popular columns count for less. Each direction is shrunk by how near it is t
 
 from dataclasses import dataclass
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
 from discretemc import _kernels
 from discretemc._utils.arrays import Codes, Floats, Offsets, Singles
+from discretemc._utils.caching import once_per_object
 from discretemc._utils.runtime import require_memory, single_threaded_blas
 from discretemc.data.lines import Lines
 from discretemc.data.observations import Observations
@@ -146,12 +146,8 @@ def _fit(observations: Observations, n_threads: int) -> PickModel:
     return PickModel(right, shrinkage.astype(np.float32), col_weights, rows, weights, n_threads)
 
 
-_MODELS: WeakKeyDictionary[Observations, PickModel] = WeakKeyDictionary()
-
-
+@once_per_object
 def pick_model(observations: Observations, n_threads: int) -> PickModel:
     """Fitted at the first call for these entries, and kept for as long as they are."""
-    if observations not in _MODELS:
-        with single_threaded_blas():
-            _MODELS[observations] = _fit(observations, n_threads)
-    return _MODELS[observations]
+    with single_threaded_blas():
+        return _fit(observations, n_threads)

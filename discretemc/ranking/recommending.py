@@ -59,7 +59,9 @@ def list_length(n: int, n_lists: int, n_cols: int) -> int:
     return n
 
 
-def as_frame(names: tuple[str, str], ids: Any, labels: pd.Index, ranked: Ranked) -> pd.DataFrame:
+def lists_as_frame(
+    names: tuple[str, str], ids: Any, labels: pd.Index, ranked: Ranked
+) -> pd.DataFrame:
     picks, scores = ranked
     is_pick = scores > -np.inf
     columns = ids.repeat(is_pick.sum(axis=1)), labels.take(picks[is_pick]), scores[is_pick]
@@ -122,4 +124,4 @@ def recommend(
     if len(ids) and n:
         rank = rank_by_value if by == "value" or offers(model, "ranking") else rank_by_choice
         ranked = rank(Request(model, outline, seen, ids, n), eligible)
-    return as_frame(("row", "col"), ids, outline.col_labels, ranked)
+    return lists_as_frame(("row", "col"), ids, outline.col_labels, ranked)

@@ -16,6 +16,7 @@ from discretemc.ranking.candidates import Candidates, Ranked, best_of
 from discretemc.ranking.feedback import histories_of
 
 _CELLS_AT_ONCE = 2**19
+_SHORTLIST_GROWTH = 4
 
 Route = Callable[[Integers, Codes], Ranked]
 """Ranks some of the rows, given by position in the request, among some columns."""
@@ -28,6 +29,25 @@ def in_blocks(rows: Integers, width: int, rank: Callable[[Integers], Ranked]) ->
         return rank(rows)
     cols, scores = zip(*map(rank, np.array_split(rows, n_blocks)), strict=True)
     return np.vstack(cols), np.vstack(scores)
+
+
+def by_shortlists(
+    rows: Integers, width: int, n_cols: int, rank: Callable[[Integers, int], tuple[Ranked, Bools]]
+) -> Ranked:
+    """Rank among a shortlist for each row, and among longer ones while that may miss a column.
+
+    ``rank(rows, width)`` ranks among ``width`` columns each, and says which rows may miss one.
+    """
+    width = min(width, n_cols)
+
+    def rank_block(block: Integers) -> Ranked:
+        (picks, scores), may_miss = rank(block, width)
+        if width < n_cols and may_miss.any():
+            longer = by_shortlists(block[may_miss], _SHORTLIST_GROWTH * width, n_cols, rank)
+            picks[may_miss], scores[may_miss] = longer
+        return picks, scores
+
+    return in_blocks(rows, width, rank_block)
 
 
 class Request:

@@ -17,11 +17,11 @@ from discretemc.ranking.picking import pick_model
 from discretemc.ranking.recommending import (
     BY,
     By,
-    as_frame,
     entries_of,
     fitted_view,
     known_columns,
     list_length,
+    lists_as_frame,
 )
 
 _ENTRIES_TO_TRUST = 10
@@ -123,4 +123,4 @@ def similar(
     candidates = Candidates.pack(directions * trust.astype(np.float32)[:, None], every, n_cols)
     itself = Lines(np.arange(n_cols + 1), every)
     ranked = candidates.top(directions[codes], itself, codes, n, n_threads)
-    return as_frame(("col", "other"), ids, outline.col_labels, ranked)
+    return lists_as_frame(("col", "other"), ids, outline.col_labels, ranked)

@@ -1,20 +1,16 @@
 """What a user is told about a table: errors that name a cell, and warnings."""
 
-import os
-import sys
-import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from numpy.typing import NDArray
 
+from discretemc._utils.warning import warn_at_caller
 from discretemc.data.labels import plain
 from discretemc.data.values import name_cell
 
 _MOST_NAMED = 10
-_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 class TableWarning(UserWarning):
@@ -62,8 +58,4 @@ def listed(labels: Sequence[Any] | NDArray[Any]) -> str:
 
 
 def warn(message: str, category: type[TableWarning] = TableWarning) -> None:
-    """Warn at the user's own line, however deep in the library the cause was found."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warn_at_caller(message, category)

@@ -109,11 +109,11 @@ class LongTable:
         rows, cols = self.cells(table.row_codes[is_kept], table.col_codes[is_kept])
         own = table.scales.of_column
         of_items = np.full(self.item_of_row.max() + 1, own[self.value_col])
-        in_use, of_column = np.unique([*of_items, *own[self.is_covariate]], return_inverse=True)
+        of_column = np.append(of_items, own[self.is_covariate])
         axes = (
             Labels(pd.RangeIndex(self.subject_of_row.max() + 1), "row"),
             Labels(pd.RangeIndex(len(of_column)), "column"),
         )
-        scales = Scales.pack([table.scales[s] for s in in_use], of_column.astype(np.int32))
+        scales = Scales.pack_used(list(table.scales), of_column)
         values = table.values[is_kept]
         return Observations.from_codes(axes, rows, cols, values, scales, duplicates="first")

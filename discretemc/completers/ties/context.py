@@ -1,12 +1,12 @@
 """What the rest of a directed network says about a cell: its reverse, and its nodes' other ties."""
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
 from discretemc._utils.arrays import Codes, Floats
+from discretemc._utils.caching import once_per_object
 from discretemc.data.holdout import hash_uniform
 from discretemc.data.network import values_at
 from discretemc.data.observations import Observations
@@ -46,17 +46,6 @@ class Context:
     roles: Floats
     attitudes: sparse.csr_array
 
-    @classmethod
-    def of(cls, network: Observations) -> "Context":
-        if network not in _CONTEXTS:
-            size, excess = network.shape[0] + 1, network.values - network.values.mean()
-            roles = [
-                np.bincount(codes, excess, size) / (np.bincount(codes, None, size) + _PRIOR_TIES)
-                for codes in (network.row_codes, network.col_codes)
-            ]
-            _CONTEXTS[network] = cls(np.column_stack(roles), _attitudes(network))
-        return _CONTEXTS[network]
-
     def triads(self, rows: Codes, cols: Codes) -> Floats:
         """How far each cell's two nodes agree on the partners that they share, and the logarithm
         of how many those are."""
@@ -68,5 +57,11 @@ class Context:
         return np.column_stack([agreement / (n_shared + _PRIOR_TIES), np.log1p(n_shared)])
 
 
-# Keyed by the immutable entries, so it is not saved and cannot go stale.
-_CONTEXTS: WeakKeyDictionary[Observations, Context] = WeakKeyDictionary()
+@once_per_object
+def context_of(network: Observations) -> Context:
+    size, excess = network.shape[0] + 1, network.values - network.values.mean()
+    roles = [
+        np.bincount(codes, excess, size) / (np.bincount(codes, None, size) + _PRIOR_TIES)
+        for codes in (network.row_codes, network.col_codes)
+    ]
+    return Context(np.column_stack(roles), _attitudes(network))

@@ -7,7 +7,7 @@ import numpy as np
 
 from discretemc._utils.arrays import Codes, Floats, Integers
 from discretemc._utils.records import record
-from discretemc.completers.ties.context import Context, reverse_values
+from discretemc.completers.ties.context import context_of, reverse_values
 from discretemc.data.holdout import select_entries, without
 from discretemc.data.observations import Observations
 from discretemc.data.units import Units
@@ -85,7 +85,7 @@ def _design(
     scores = (estimates - center) / unit
     if not network.directed:
         return estimates, np.column_stack([np.ones(len(rows)), scores])
-    context = Context.of(network)
+    context = context_of(network)
     reverse = (reverse_values(network, rows, cols) - center) / unit
     has_reverse, reverse = ~np.isnan(reverse), np.nan_to_num(reverse)
     reverse_scores = (estimate(cols, rows) - center) / unit

@@ -95,7 +95,7 @@ def fit_last_pass(
     if n_cols < 2 or not targets:
         return None
     ends = np.full((2, n_cols), [[-np.inf], [np.inf]])
-    for col in np.flatnonzero(has_enough & (n_categories == 0)):
+    for col in np.flatnonzero(has_enough & (n_categories == 0)).tolist():
         ends[:, col] = usual_range(table[is_seen[:, col], col])  # a stray would spoil its leaves
     draft = LastPass(*_moments(table.clip(*ends)), {}, None)
     features = draft.features(table.clip(*ends), filled.clip(*ends))
