@@ -1,12 +1,31 @@
-"""Run the code in the manual, and follow its links."""
+"""Run the code in the manual and the docstrings, follow the links, and check the reference."""
 
+import doctest
+import importlib
 import re
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+NAVIGATION = re.findall(r": (\S+\.md)$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE)
+PAGES = [ROOT / "README.md", *(ROOT / "docs" / name for name in NAVIGATION)]
+PUBLIC_MODULES = [
+    "discretemc",
+    "discretemc.datasets",
+    "discretemc.distributed",
+    "discretemc.evaluation",
+    "discretemc.filling",
+    "discretemc.persistence",
+    "discretemc.plotting",
+    "discretemc.tables",
+    "discretemc.testing",
+]
+MODULES_WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(ROOT.glob("discretemc/**/*.py"))
+    if ">>> " in path.read_text()
+]
 RUN_ELSEWHERE = {"plugins.md"}  # test_plugin_guide.py runs its examples
 
 
@@ -26,11 +45,31 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     assert len(namespace) > 2
 
 
-def test_links_lead_somewhere_and_every_page_is_listed():
+@pytest.mark.parametrize("name", MODULES_WITH_EXAMPLES)
+def test_the_examples_in_docstrings_give_what_they_show(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    results = doctest.testmod(importlib.import_module(name), verbose=False)
+    assert results.attempted
+    assert not results.failed
+
+
+def test_links_lead_somewhere():
     linked = {
         (page.parent / target).resolve()
         for page in PAGES
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     }
     assert not {path for path in linked if not path.exists()}
-    assert set(PAGES[1:]) <= linked
+
+
+def test_every_page_is_in_the_navigation():
+    assert set(PAGES[1:]) == set(ROOT.glob("docs/**/*.md"))
+
+
+@pytest.mark.parametrize("module", PUBLIC_MODULES)
+def test_every_public_name_is_in_the_reference(module):
+    reference = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
+    listed = set(re.findall(r"^::: (\S+)$", reference, re.MULTILINE))
+    names = importlib.import_module(module).__all__
+    assert not [name for name in names if not {f"{module}.{name}", f"discretemc.{name}"} & listed]

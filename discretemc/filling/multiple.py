@@ -70,8 +70,10 @@ class MultipleImputation(list[Any]):
         -------
         DataFrame
             ``n_gaps`` and their ``share`` of the rows. ``rhat``, which is near 1 if the chains
-            agree; above 1.1 they do not. ``observed_mean`` and ``imputed_mean``, which rightly
-            differ when the gaps depend on other columns; a nominal column has neither.
+            agree; above 1.2 they do not. It is NaN where there is nothing to converge: in a column
+            with no gap, if one step gives an exact draw, as with monotone gaps, or if the method
+            runs no chains. ``observed_mean`` and ``imputed_mean``, which rightly differ when the
+            gaps depend on other columns; a nominal column has neither.
         """
         observed, imputed = self.observed_and_imputed()
         is_gap = self.gaps.iloc[:, self.schema.used].to_numpy()

@@ -93,7 +93,8 @@ def _panels(
 def plot_traces(draws: MultipleImputation, columns: Iterable[Any] | None = None) -> Figure:
     """The mean of each column's imputed values as the sampler ran, a line for each chain.
 
-    Chains that agree cross each other freely, and show no trend.
+    Chains that agree cross each other freely, and show no trend. Where one step gives an exact
+    draw, as with monotone gaps, each chain is a single dot.
 
     Parameters
     ----------
@@ -104,8 +105,9 @@ def plot_traces(draws: MultipleImputation, columns: Iterable[Any] | None = None)
     figure, panels = _panels(draws, columns, "traces")
     for name, ax in panels:
         chains = draws.traces[name]
-        ax.plot(chains[evenly_spaced(len(chains), 10)].T, linewidth=0.8)
-        ax.locator_params("x", integer=True)
+        marker = "o" if chains.shape[1] == 1 else None  # a line needs two points
+        ax.plot(chains[evenly_spaced(len(chains), 10)].T, linewidth=0.8, marker=marker)
+        ax.locator_params("x", integer=True, min_n_ticks=1)
     figure.supxlabel("step of the sampler", fontsize="medium")
     figure.supylabel("mean of the imputed values", fontsize="medium")
     return figure
