@@ -31,6 +31,7 @@ plugins:
             filters: ["!^_"]
             heading_level: 2
             members_order: source
+            line_length: 100
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
@@ -45,6 +46,7 @@ nav:
       - A pooled regression: multiple-imputation.md
       - Recommending: recommending.md
       - A network: networks.md
+      - Short examples: examples.md
   - Filling tables:
       - Everyday use: everyday.md
       - How a table is read: tables.md

@@ -71,6 +71,13 @@ def test_diagnose_and_the_traces_show_which_column_does_not_mix(table):
     np.testing.assert_array_equal([line.get_ydata() for line in ax.lines], stuck.traces["y"])
 
 
+def test_an_exact_draw_has_no_rhat_and_its_chains_are_dots(table):
+    exact = dmc.complete_multiple(table[["x", "y"]], 4, random_state=0)
+    assert exact.diagnose()["rhat"].isna().all()
+    (ax,) = dmc.plotting.plot_traces(exact).axes
+    assert [(len(line.get_ydata()), line.get_marker()) for line in ax.lines] == [(1, "o")] * 4
+
+
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
 def test_the_long_form_starts_with_the_gaps(table, convert):
     draws = impute(convert(table), 2)
