@@ -18,6 +18,7 @@ Bools = NDArray[np.bool_]
 Array = TypeVar("Array", bound=NDArray[Any])
 
 CACHE_LINE = 64
+LARGEST_EXACT_FLOAT = 2**53
 
 
 def frozen(array: Array) -> Array:

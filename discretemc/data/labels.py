@@ -10,11 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from discretemc._kernels import indexing
-from discretemc._utils.arrays import Codes, Integers
+from discretemc._utils.arrays import LARGEST_EXACT_FLOAT, Codes, Integers
 from discretemc._utils.records import record
 
 UNKNOWN = -1
-_LARGEST_EXACT_FLOAT = 2**53
 _KINDS = {
     "integer": "numbers",
     "floating": "numbers",
@@ -51,7 +50,7 @@ def as_ids(ids: Any, axis: str) -> Any:
             return np.array(listed, np.int64)
         if all(type(id_) is str for id_ in listed):
             return np.array(listed, object)
-        if any(isinstance(id_, list | np.ndarray) for id_ in listed[:1]):
+        if isinstance(listed[0], list | np.ndarray):
             raise ValueError(f"{axis} ids must be one-dimensional, not nested lists")
         return as_ids(pd.Index(listed, tupleize_cols=False), axis)
     if isinstance(ids.dtype, pd.ArrowDtype) and hasattr(ids.dtype.pyarrow_dtype, "index_type"):
@@ -89,7 +88,7 @@ def _distinct(ids: Any, axis: str) -> tuple[Integers, pd.Index]:
     if isinstance(uniques, pd.Categorical):
         uniques = uniques.categories.take(uniques.codes)
     index = pd.Index(uniques, tupleize_cols=False).infer_objects()
-    if index.dtype.kind == "f" and len(index) and np.abs(index).max() >= _LARGEST_EXACT_FLOAT:
+    if index.dtype.kind == "f" and len(index) and np.abs(index).max() >= LARGEST_EXACT_FLOAT:
         raise ValueError(
             f"{axis} ids such as {plain(index[np.argmax(np.abs(index))])!r} are floats too large "
             "to hold every digit; read them as integers or text"

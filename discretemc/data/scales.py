@@ -263,7 +263,9 @@ class Scales:
     def number(self, answers: Any, cols: Codes) -> NDArray[Any]:
         """The inverse of ``name``: answers with any words replaced by their levels' numbers."""
         numbers = np.array(answers)
-        for scale, names in self.names.items() if numbers.dtype == object else ():
+        if numbers.dtype != object:
+            return numbers
+        for scale, names in self.names.items():
             cells = self.of(cols) == scale
             numbers[cells] = pd.Index(names).get_indexer(numbers[cells])
         return numbers

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from discretemc import registry
-from discretemc._utils.arrays import Bools, Codes, Floats
+from discretemc._utils.arrays import LARGEST_EXACT_FLOAT, Bools, Codes, Floats
 from discretemc._utils.runtime import RandomState, thread_count
 from discretemc.completers.indicators import Indicators, fit_with_categories
 from discretemc.core.protocol import Completer, offers
@@ -24,7 +24,7 @@ from discretemc.filling.derived import Derived
 from discretemc.filling.notices import report_unfilled
 from discretemc.filling.row_space import RowSpace
 from discretemc.filling.structure import Structure
-from discretemc.tables.frames import LARGEST_EXACT_FLOAT, as_frame, is_foreign
+from discretemc.tables.frames import as_frame, is_foreign
 from discretemc.tables.repeated import Groups
 from discretemc.tables.schema import Reading, read_table
 

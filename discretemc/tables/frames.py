@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from discretemc._utils.arrays import LARGEST_EXACT_FLOAT
 from discretemc._utils.runtime import require_memory
 from discretemc.data.observations import Observations
 from discretemc.tables.errors import listed, warn
 
-LARGEST_EXACT_FLOAT = 2**53
 BYTES_PER_GAP = 64  # its codes, its labels, the answer and the work on it
 
 

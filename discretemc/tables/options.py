@@ -75,6 +75,17 @@ def _bounds(given: Any) -> tuple[float, float]:
     return low, high
 
 
+def _ignored(ignore: Any, names: pd.Index) -> set[int]:
+    if ignore is None:
+        return set()
+    positions = set()
+    for name in _as_list(ignore):
+        if name not in names:
+            raise ValueError(f"ignore names {name!r}, which is not a column")
+        positions.update(positions_of(name, names, "ignore"))
+    return positions
+
+
 @dataclass(frozen=True)
 class Options:
     """``levels``, ``missing``, ``ignore`` and ``bounds``. The dicts are keyed by position."""
@@ -99,11 +110,7 @@ class Options:
         shared = _shared_scales(shared_levels, from_text)
         shared_codes, codes = by_column(missing, names, "missing codes")
         shared_bounds, own_bounds = by_column(bounds, names, "bounds")
-        ignored: set[int] = set()
-        for name in () if ignore is None else _as_list(ignore):
-            if name not in names:
-                raise ValueError(f"ignore names {name!r}, which is not a column")
-            ignored.update(positions_of(name, names, "ignore"))
+        ignored = _ignored(ignore, names)
         return cls(
             scales={k: _scale(v, from_text) for k, v in own_levels.items() if k not in nominal},
             nominal=nominal,

@@ -287,8 +287,9 @@ def read_table(
     scales = _bounded(scales, cells.frame, used, numbers, options)
     is_numbers = ~np.isin(scales.of_column, list(scales.names))
     totals = find_totals(numbers, np.flatnonzero(is_numbers))
-    for position, remark in grouping.remarks() if grouping else ():
-        verdicts[position] = verdicts[position].remarking(remark)
+    if grouping:
+        for position, remark in grouping.remarks():
+            verdicts[position] = verdicts[position].remarking(remark)
     for total in totals:
         remark = total.describe(frame.columns[used])
         verdicts[used[total.col]] = verdicts[used[total.col]].remarking(remark)

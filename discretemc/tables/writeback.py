@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from discretemc._kernels import indexing
-from discretemc._utils.arrays import Bools, Codes, Floats, Integers
+from discretemc._utils.arrays import LARGEST_EXACT_FLOAT, Bools, Codes, Floats, Integers
 from discretemc.data.scales import Scales
 from discretemc.data.values import is_number
 from discretemc.tables.cells import is_duration
-from discretemc.tables.frames import LARGEST_EXACT_FLOAT, is_foreign
+from discretemc.tables.frames import is_foreign
 from discretemc.tables.spelling import write_numbers
 
 _MOST_EXAMPLES = 1000
@@ -198,7 +198,7 @@ def filled_array(array: NDArray[Any], fills: Fills) -> NDArray[Any]:
             position = fills.positions[column.cols[0]]
             cells[column.rows, position] = _as_objects(column, cells[:, position])
     if np.ma.is_masked(filled):
-        np.ma.getmask(filled)[fills.rows, fills.positions[fills.cols]] = False  # type: ignore[index]
+        np.ma.getmaskarray(filled)[fills.rows, fills.positions[fills.cols]] = False
     return filled
 
 
