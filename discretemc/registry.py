@@ -118,8 +118,13 @@ def available(kind: str | None = None) -> list[str]:
 
     Parameters
     ----------
-    kind : {"completer", "threshold"}, optional
+    kind : "completer" or "threshold", optional
         Only the names of that kind.
+
+    Examples
+    --------
+    >>> "mixture" in available("completer")
+    True
     """
     if kind is not None:
         check_choice("kind", kind, GROUPS)
@@ -172,6 +177,11 @@ def create(name: str, /, **params: Any) -> Any:
         If no method has that name.
     PluginError
         If its package fails to import or gives no completer, or two packages use the name.
+
+    Examples
+    --------
+    >>> create("odmc", rank=8)
+    ODMC(rank=8)
     """
     return class_of(name)(**params)
 
@@ -188,7 +198,7 @@ def register(name: str, cls: type, *, kind: str = "completer") -> None:
     name : str
     cls : type
         A class with ``fit`` and ``predict``.
-    kind : {"completer", "threshold"}
+    kind : "completer" or "threshold"
     """
     if not isinstance(name, str) or not name.strip():
         raise ValueError(f"a method's name must be some text, not {name!r}")
@@ -252,7 +262,13 @@ def _unpack(packed: dict[str, bytes]) -> None:
 
 
 def describe() -> list[Description]:
-    """Every registered method, by name, those that cannot be used included. Imports them all."""
+    """Every registered method, by name, those that cannot be used included. Imports them all.
+
+    Examples
+    --------
+    >>> {method.name: "probabilities" in method.capabilities for method in describe()}["ordinal"]
+    True
+    """
     return [entry for name in available() for entry in _descriptions(name)]
 
 

@@ -5,6 +5,7 @@ import importlib
 import re
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -29,6 +30,14 @@ MODULES_WITH_EXAMPLES = [
 RUN_ELSEWHERE = {"plugins.md"}  # test_plugin_guide.py runs its examples
 
 
+@pytest.fixture(autouse=True)
+def scratch_folder_and_figures(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
 def code_of(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
@@ -36,9 +45,7 @@ def code_of(page):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if code_of(p) and p.name not in RUN_ELSEWHERE], ids=lambda p: p.stem
 )
-def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
+def test_the_code_on_a_page_runs(page):
     namespace = {"__name__": "__main__"}
     for block in code_of(page):
         exec(compile(block, str(page), "exec"), namespace)
@@ -46,9 +53,7 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", MODULES_WITH_EXAMPLES)
-def test_the_examples_in_docstrings_give_what_they_show(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
+def test_the_examples_in_docstrings_give_what_they_show(name):
     results = doctest.testmod(importlib.import_module(name), verbose=False)
     assert results.attempted
     assert not results.failed

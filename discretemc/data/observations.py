@@ -42,7 +42,7 @@ class Observations:
     levels : list or "continuous", optional
         The legal values. By default they are the values seen, unless those look like
         measurements.
-    duplicates : {"error", "first", "last", "mean", "sum"}
+    duplicates : "error", "first", "last", "mean" or "sum"
         What to do with a cell that is given more than once.
     row_features, col_features : DataFrame, optional
         Side information, indexed by label: numbers, dates or categories, with gaps or without.

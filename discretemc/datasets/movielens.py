@@ -80,7 +80,7 @@ def load_movielens(
 
     Parameters
     ----------
-    name : {"100k", "1m", "10m", "20m"}
+    name : "100k", "1m", "10m" or "20m"
         The release to download.
     folder : path, optional
         Read this unpacked release, of any size, and download nothing.

@@ -106,7 +106,13 @@ def make_low_rank(
     test_size: float = 0.2,
     random_state: RandomState = None,
 ) -> Planted:
-    """Real values: a matrix of exactly that rank and unit variance, plus normal noise."""
+    """Real values: a matrix of exactly that rank and unit variance, plus normal noise.
+
+    Examples
+    --------
+    >>> make_low_rank(60, 30, random_state=0).train.shape
+    (60, 30)
+    """
 
     def observe(scores: Floats, rng: np.random.Generator) -> Floats:
         return scores + noise * rng.normal(size=len(scores))
@@ -132,6 +138,12 @@ def make_ratings(
 
     ``thresholds`` places each cut as a fraction of the gap between two levels. ``noise`` is
     relative to the spread of the scores. ``skew=1`` gives counts as uneven as real ratings have.
+
+    Examples
+    --------
+    >>> data = make_ratings(60, 30, random_state=0)
+    >>> data.train.shape, data.train.levels.tolist()
+    ((60, 30), [1.0, 2.0, 3.0, 4.0, 5.0])
     """
     steps = np.sort(np.asarray(levels, float))
     cuts = steps[:-1] + np.asarray(thresholds) * np.diff(steps)
@@ -155,7 +167,14 @@ def make_counts(
     test_size: float = 0.2,
     random_state: RandomState = None,
 ) -> Planted:
-    """Heavy-tailed counts, most of them 1. The planted scores are logs of Poisson rates."""
+    """Heavy-tailed counts, most of them 1. The planted scores are logs of Poisson rates.
+
+    Examples
+    --------
+    >>> counts = make_counts(60, 30, random_state=0).train.values
+    >>> bool(np.all(counts == counts.round()))
+    True
+    """
 
     def observe(scores: Floats, rng: np.random.Generator) -> Floats:
         return (1 + rng.poisson(np.exp(np.minimum(scores, 7)))).astype(float)
@@ -175,6 +194,12 @@ def make_survey(
     """A table of mixed scales with gaps, and the same table without them.
 
     It has ``n_items`` 1-7 items, then a yes/no answer, a count, an age and a measurement.
+
+    Examples
+    --------
+    >>> table, truth = make_survey(100, n_items=2, random_state=0)
+    >>> table.columns.tolist()
+    ['q1', 'q2', 'smoker', 'visits', 'age', 'height']
     """
     rng = np.random.default_rng(seed_from(random_state))
     loadings = rng.normal(size=(check_integer("rank", rank), n_items + 4))

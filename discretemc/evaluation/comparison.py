@@ -160,6 +160,13 @@ def cross_validate(
     """One method's scores and times, with a line for each split. A failure is raised.
 
     The parameters are those of ``compare``. A ``GridSearch`` adds the column ``params``.
+
+    Examples
+    --------
+    >>> from discretemc.datasets import make_ratings
+    >>> ratings = make_ratings(60, 30, random_state=0).train
+    >>> cross_validate("twofactor", ratings, cv=3)["rmse"].shape
+    (3,)
     """
     folds = splits(data, cv, test_size=test_size, symmetric=symmetric, random_state=random_state)
     candidate = _maker(method, portable_seed(random_state), n_jobs)
@@ -187,6 +194,13 @@ def nested_cv(
     """``cross_validate`` a method that each training set tunes by folds of its own.
 
     The default is the 5 x 3 scheme of the RLMC paper. ``options`` go to ``cross_validate``.
+
+    Examples
+    --------
+    >>> from discretemc.datasets import make_ratings
+    >>> ratings = make_ratings(60, 30, random_state=0).train
+    >>> nested_cv("svd", {"rank": [1, 3]}, ratings)[["rmse", "params"]].shape
+    (5, 2)
     """
     search = GridSearch(method, grid, metric=metric, cv=inner_cv, symmetric=symmetric)
     if metric not in METRICS:

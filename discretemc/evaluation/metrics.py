@@ -21,18 +21,36 @@ def _paired(truth: Any, predictions: Any, dtype: Any = np.float64) -> tuple[Any,
 
 
 def rmse(truth: Any, predictions: Any) -> float:
-    """The root mean squared error."""
+    """The root mean squared error.
+
+    Examples
+    --------
+    >>> rmse([1, 2, 3, 4], [1, 2, 3, 8])
+    2.0
+    """
     errors = np.subtract(*_paired(truth, predictions))
     return float(norm(errors, check_finite=False) / np.sqrt(len(errors)))  # norm cannot overflow
 
 
 def mae(truth: Any, predictions: Any) -> float:
-    """The mean absolute error."""
+    """The mean absolute error.
+
+    Examples
+    --------
+    >>> mae([1, 2, 3, 4], [1, 2, 3, 8])
+    1.0
+    """
     return float(np.abs(np.subtract(*_paired(truth, predictions))).mean())
 
 
 def accuracy(truth: Any, predictions: Any) -> float:
-    """The share of predictions that are exactly right."""
+    """The share of predictions that are exactly right.
+
+    Examples
+    --------
+    >>> accuracy([1, 2, 3, 4], [1, 2, 3, 8])
+    0.75
+    """
     truth, predictions = _paired(truth, predictions, None)
     return float(np.mean(truth == predictions))
 

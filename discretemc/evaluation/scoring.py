@@ -139,6 +139,14 @@ def score(
         ``accuracy`` of ``predict`` at the nearest level, and ``log_loss``, all over the columns
         that have levels. Nominal columns count only in ``wrong_categories``, the share of their
         cells that are wrong. ``predict_seconds``. What does not apply is NaN.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_ratings(60, 30, random_state=0)
+    >>> scores = score(dmc.TwoFactor().fit(data.train), data.test)
+    >>> bool(scores["mae"] < scores["rmse"])
+    True
     """
     test = as_observations(test)
     test_set = _TestSet(completer, test, train)
@@ -175,6 +183,13 @@ def threshold_curve(
 
     A threshold is the fraction of the gap to the next level past which an estimate is rounded
     up. The result has one line for each, and the other parameters are those of ``score``.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_ratings(60, 30, random_state=0)
+    >>> len(threshold_curve(dmc.TwoFactor().fit(data.train), data.test))
+    9
     """
     test_set = _TestSet(completer, test, train)
     estimates = test_set.estimates()

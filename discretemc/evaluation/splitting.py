@@ -77,6 +77,11 @@ def splits(
         agree wherever both are observed, since one would give the other away. Those of an
         undirected network always do, and a splitter then divides its ties.
     random_state : int, generator or None
+
+    Examples
+    --------
+    >>> [len(test) for train, test in splits(np.arange(20.0).reshape(5, 4), cv=4)]
+    [5, 5, 5, 5]
     """
     if isinstance(cv, _Splits):
         return cv
@@ -109,7 +114,14 @@ def holdout(
     symmetric: bool | None = None,
     random_state: RandomState = 0,
 ) -> Split:
-    """One random ``train, test``. The parameters are those of ``splits``."""
+    """One random ``train, test``. The parameters are those of ``splits``.
+
+    Examples
+    --------
+    >>> train, test = holdout(np.arange(20.0).reshape(5, 4), test_size=0.25)
+    >>> len(train), len(test)
+    (15, 5)
+    """
     return splits(data, 1, test_size=test_size, symmetric=symmetric, random_state=random_state)[0]
 
 

@@ -37,6 +37,14 @@ class MultipleImputation(list[Any]):
     traces : dict
         For each column with gaps, an array of chains by steps: the mean of the column's imputed
         values as the sampler ran, on its own scale. It is empty if the method runs no chains.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> survey, _ = dmc.datasets.make_survey(100, 3, random_state=0)
+    >>> draws = dmc.complete_multiple(survey, 4, random_state=0)
+    >>> len(draws), draws[0].shape, draws.to_long().shape
+    (4, (100, 7), (500, 9))
     """
 
     def __init__(

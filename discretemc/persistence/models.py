@@ -175,5 +175,13 @@ def load(path: PathLike) -> Any:
     ArchiveError
         A ValueError: the file is truncated, foreign or newer, its arrays do not fit each other,
         or it needs a missing plugin.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_ratings(60, 30, random_state=0)
+    >>> dmc.save(dmc.TwoFactor().fit(data.train), "ratings.dmc")
+    >>> load("ratings.dmc").predict([0, 1], [5, 6]).shape
+    (2,)
     """
     return archive.read(path, "model", _ByName())

@@ -62,6 +62,13 @@ def plot_calibration(model: Any, test: Any, *, n_bins: int = 10, ax: Axes | None
     n_bins : int
         The number of bands of probability.
     ax : Matplotlib axes, optional
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_ratings(60, 30, random_state=0)
+    >>> model = dmc.BayesianOrdinal(n_sweeps=20, random_state=0).fit(data.train)
+    >>> plot_calibration(model, data.test).savefig("calibration.png")
     """
     seen, test = fitted_on(model), as_observations(test)
     n_bins = check_integer("n_bins", n_bins)

@@ -28,6 +28,13 @@ def plot_comparison(scores: pd.DataFrame, metric: str = "rmse") -> Figure:
         What ``compare`` returned.
     metric : str
         One of its columns, such as ``"discrete_rmse"``, ``"accuracy"`` or ``"log_loss"``.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_ratings(60, 30, random_state=0)
+    >>> scores = dmc.compare(["twofactor", "doublemean"], data.train, cv=2)
+    >>> plot_comparison(scores).savefig("comparison.png")
     """
     if not isinstance(scores, pd.DataFrame) or "fit_seconds" not in scores:
         raise TypeError("scores must be the DataFrame that compare returns")

@@ -38,6 +38,11 @@ def plot_gaps(table: Any, *, ax: Axes | None = None) -> Figure:
     table : table, or the result of ``complete_multiple``
         Of many columns, the 40 with the most gaps are shown.
     ax : Matplotlib axes, optional
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"age": [31, None, 58], "height": [1.7, 1.8, None]})
+    >>> plot_gaps(table).savefig("gaps.png")
     """
     if isinstance(table, MultipleImputation):
         gaps = table.gaps
@@ -101,6 +106,13 @@ def plot_traces(draws: MultipleImputation, columns: Iterable[Any] | None = None)
     draws : the result of ``complete_multiple``
     columns : list, optional
         By default the 12 with the most gaps.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> survey, _ = dmc.datasets.make_survey(100, 3, random_state=0)
+    >>> draws = dmc.complete_multiple(survey, 4, random_state=0)
+    >>> plot_traces(draws, ["age"]).savefig("traces.png")
     """
     figure, panels = _panels(draws, columns, "traces")
     for name, ax in panels:
@@ -123,6 +135,13 @@ def plot_imputed(draws: MultipleImputation, columns: Iterable[Any] | None = None
     draws : the result of ``complete_multiple``
     columns : list, optional
         By default the 12 with the most gaps.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> survey, _ = dmc.datasets.make_survey(100, 3, random_state=0)
+    >>> draws = dmc.complete_multiple(survey, 4, random_state=0)
+    >>> plot_imputed(draws, ["age"]).savefig("imputed.png")
     """
     figure, panels = _panels(draws, columns, "imputed values")
     observed, imputed = draws.observed_and_imputed()

@@ -67,6 +67,12 @@ def plot_table(model: Any, rows: Any = None, cols: Any = None) -> Figure:
     model : fitted completer
     rows, cols : array-like, optional
         The labels to show, in order. By default all, or up to 60 evenly spaced ones.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_ratings(60, 30, random_state=0)
+    >>> plot_table(dmc.TwoFactor().fit(data.train)).savefig("table.png")
     """
     seen = fitted_on(model)
     rows, cols = chosen_codes(seen.row_axis, rows), chosen_codes(seen.col_axis, cols)

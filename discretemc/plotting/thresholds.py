@@ -38,6 +38,13 @@ def plot_thresholds(
     col : label, optional
         A column whose scale to draw, if there are several. By default the commonest scale.
     ax : Matplotlib axes, optional
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> data = dmc.datasets.make_ratings(60, 30, random_state=0)
+    >>> model = dmc.ODMC(random_state=0).fit(data.train)
+    >>> plot_thresholds(model, data.test).savefig("thresholds.png")
     """
     seen = fitted_on(model)
     if not offers(model, "thresholds"):

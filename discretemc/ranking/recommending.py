@@ -93,7 +93,7 @@ def recommend(
         The rows' histories, in place of the model's own entries. They are left out of the lists,
         and serve rows that the fit never saw; the model does not change. A model that does not
         keep its entries, such as a bare plugin or one fitted on a cluster, needs them.
-    by : {"choice", "value"}
+    by : "choice" or "value"
         ``"choice"`` multiplies a score for picking the column, learned at the first call from
         which cells are observed, by the chance of a value above the mean. ``"value"`` ranks by
         ``predict_continuous`` alone. A pure ranker, such as ``ease``, always uses its own scores.

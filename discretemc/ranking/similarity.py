@@ -87,7 +87,7 @@ def similar(
         How many others each one gets.
     seen : Observations or table, optional
         The entries, for a model that does not keep them.
-    by : {"choice", "value"}
+    by : "choice" or "value"
         Whether the same rows pick both, or the model's factors give both high values in the same
         rows. Use ``"value"`` where most cells are observed, as in a survey.
 

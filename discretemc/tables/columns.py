@@ -41,7 +41,7 @@ class Column:
         ``"date"``, ``"ignored"`` or ``"empty"``.
     reason : str
         Why it has that role and kind.
-    kind : {"nominal", "ordered", "whole", "real"} or None
+    kind : "nominal", "ordered", "whole", "real" or None
     levels : tuple or None
         The values of a nominal or ordered column; those of an ordered one rise.
     words : tuple or None

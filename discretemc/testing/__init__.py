@@ -37,6 +37,11 @@ def checks_for(completer: Any) -> list[Check]:
     """The checks that apply to a completer, given what it can do.
 
     Each takes a name, class or instance, works on copies of it, and raises if it fails.
+
+    Examples
+    --------
+    >>> optional.check_probabilities in checks_for("ordinal")
+    True
     """
     instance = resolve(completer)
     found = [check for ability, check in CHECK_OF_ABILITY.items() if offers(instance, ability)]
@@ -56,6 +61,10 @@ def check_completer(completer: Any) -> None:
     ------
     AssertionError
         Naming each check that failed, and why. Its cause holds their tracebacks.
+
+    Examples
+    --------
+    >>> check_completer("doublemean")
     """
     failures: dict[str, Exception] = {}
     for check in checks_for(completer):

@@ -21,10 +21,18 @@ class GridThresholds(LossThresholds):
 
     Parameters
     ----------
-    loss : {"squared", "absolute", "zero_one"}
+    loss : "squared", "absolute" or "zero_one"
         What to lower on the held-out cells.
     completer, random_state, n_jobs, progress
         As for ``ThresholdStrategy``, whose attributes it has.
+
+    Examples
+    --------
+    >>> from discretemc.datasets import make_ratings
+    >>> data = make_ratings(60, 30, random_state=0)
+    >>> model = GridThresholds("twofactor", random_state=0).fit(data.train)
+    >>> len(model.thresholds_)  # between five levels
+    4
     """
 
     def place(self, estimates: Floats, truth: Floats, levels: Floats) -> Floats:

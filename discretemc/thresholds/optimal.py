@@ -37,7 +37,7 @@ class OptimalThresholds(LossThresholds):
 
     Parameters
     ----------
-    loss : {"squared", "absolute", "zero_one"}
+    loss : "squared", "absolute" or "zero_one"
         What to lower on the held-out cells.
     validate : bool
         Exact boundaries also fit the noise of the held-out cells. By default a scale keeps those
@@ -45,6 +45,14 @@ class OptimalThresholds(LossThresholds):
         cross-validation over those cells that needs no further fit. False always takes them.
     completer, random_state, n_jobs, progress
         As for ``ThresholdStrategy``, whose attributes it has.
+
+    Examples
+    --------
+    >>> from discretemc.datasets import make_ratings
+    >>> data = make_ratings(60, 30, random_state=0)
+    >>> model = OptimalThresholds("twofactor", random_state=0).fit(data.train)
+    >>> len(model.thresholds_)  # between five levels
+    4
     """
 
     def __init__(

@@ -116,7 +116,7 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
         By default one half, and less where there is little noise.
     biases : bool
         Whether each row and column has an offset of its own.
-    step_rule : {"adaptive", "paper"}
+    step_rule : "adaptive" or "paper"
         ``"paper"`` steps by ``learning_rate / epoch ** step_decay``. ``"adaptive"`` steps less
         far for rows and columns with many entries, and falls linearly to nearly zero.
     learning_rate : float, optional
