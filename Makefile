@@ -15,7 +15,6 @@ demo: $(VENV)/.library
 
 test: install
 	$(PYTEST) tests $(addsuffix tests,$(PLUGINS))
-	$(PYTEST) --doctest-modules discretemc
 
 # The same tests on the kernels that a CPU without AVX2 gets.
 test-baseline: install

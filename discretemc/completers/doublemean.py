@@ -16,8 +16,8 @@ class DoubleMean(FactorModel):
 
     References
     ----------
-    .. [1] Sabetsarvestani, Kiraly and Rodrigues (2018). Entry-wise matrix completion from noisy
-       entries. Section V.
+    Sabetsarvestani, Kiraly and Rodrigues (2018). Entry-wise matrix completion from noisy
+    entries. Section V.
 
     Examples
     --------

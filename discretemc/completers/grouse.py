@@ -68,8 +68,8 @@ class GROUSE(PenalizedModel, FoldingModel, OnlineCompleter):
 
     References
     ----------
-    .. [1] Balzano, Nowak and Recht (2010). Online identification and tracking of subspaces from
-       highly incomplete information. Allerton.
+    Balzano, Nowak and Recht (2010). Online identification and tracking of subspaces from
+    highly incomplete information. Allerton.
 
     Examples
     --------

@@ -32,8 +32,8 @@ class IALM(ThresholdedModel):
 
     References
     ----------
-    .. [1] Lin, Chen and Ma (2010). The augmented Lagrange multiplier method for exact recovery of
-       corrupted low-rank matrices.
+    Lin, Chen and Ma (2010). The augmented Lagrange multiplier method for exact recovery of
+    corrupted low-rank matrices.
 
     Examples
     --------

@@ -52,8 +52,8 @@ class OptSpace(PenalizedModel, FoldingModel):
 
     References
     ----------
-    .. [1] Keshavan, Montanari and Oh (2010). Matrix completion from a few entries. IEEE
-       Transactions on Information Theory.
+    Keshavan, Montanari and Oh (2010). Matrix completion from a few entries. IEEE
+    Transactions on Information Theory.
 
     Examples
     --------

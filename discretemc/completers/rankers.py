@@ -57,7 +57,7 @@ class EASE(FoldInCompleter):
 
     References
     ----------
-    .. [1] Steck (2019). Embarrassingly shallow autoencoders for sparse data.
+    Steck (2019). Embarrassingly shallow autoencoders for sparse data.
 
     Examples
     --------

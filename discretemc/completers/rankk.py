@@ -32,8 +32,8 @@ class RankK(PenalizedModel):
 
     References
     ----------
-    .. [1] Huang, Nie, Huang, Lei and Ding (2013). Social trust prediction using rank-k matrix
-       recovery. IJCAI.
+    Huang, Nie, Huang, Lei and Ding (2013). Social trust prediction using rank-k matrix
+    recovery. IJCAI.
 
     Examples
     --------

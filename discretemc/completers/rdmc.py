@@ -71,8 +71,9 @@ class RDMC(PenalizedModel):
 
     References
     ----------
-    .. [1] Huang, Nie and Huang (2013). Robust discrete matrix completion. AAAI.
-    .. [2] Huo, Liu and Huang (2016). Optimal discrete matrix completion. AAAI. Equation 3.
+    Huang, Nie and Huang (2013). Robust discrete matrix completion. AAAI.
+
+    Huo, Liu and Huang (2016). Optimal discrete matrix completion. AAAI. Equation 3.
 
     Examples
     --------

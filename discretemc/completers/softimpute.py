@@ -35,8 +35,8 @@ class SoftImpute(PenalizedModel, FoldingModel):
 
     References
     ----------
-    .. [1] Mazumder, Hastie and Tibshirani (2010). Spectral regularization algorithms for learning
-       large incomplete matrices. JMLR.
+    Mazumder, Hastie and Tibshirani (2010). Spectral regularization algorithms for learning
+    large incomplete matrices. JMLR.
 
     Examples
     --------

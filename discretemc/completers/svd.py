@@ -30,7 +30,7 @@ class SVD(StoppedModel):
 
     References
     ----------
-    .. [1] Billsus and Pazzani (1998). Learning collaborative information filters. ICML.
+    Billsus and Pazzani (1998). Learning collaborative information filters. ICML.
 
     Examples
     --------

@@ -30,8 +30,8 @@ class SVT(ThresholdedModel):
 
     References
     ----------
-    .. [1] Cai, Candes and Shen (2010). A singular value thresholding algorithm for matrix
-       completion. SIAM Journal on Optimization.
+    Cai, Candes and Shen (2010). A singular value thresholding algorithm for matrix
+    completion. SIAM Journal on Optimization.
 
     Examples
     --------

@@ -22,8 +22,8 @@ class TwoFactor(FoldingModel):
 
     References
     ----------
-    .. [1] Sabetsarvestani, Kiraly and Rodrigues (2018). Entry-wise matrix completion from noisy
-       entries. Section V.
+    Sabetsarvestani, Kiraly and Rodrigues (2018). Entry-wise matrix completion from noisy
+    entries. Section V.
 
     Examples
     --------

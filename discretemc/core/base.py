@@ -214,7 +214,14 @@ class BaseCompleter(SharedModel):
         return self.estimate_any(*self.fitted_observations().encode(rows, cols))
 
     def predict(self, rows: Any, cols: Any) -> NDArray[Any]:
-        """Each cell's legal level if the method is discrete, else its real-valued estimate."""
+        """Each cell's legal level if the method is discrete, else its real-valued estimate.
+
+        Parameters
+        ----------
+        rows, cols : labels
+            The cells are ``(rows[0], cols[0])``, ``(rows[1], cols[1])`` and so on. A single
+            label on one side goes with every label on the other.
+        """
         seen = self.fitted_observations()
         may_warn = not (self.is_ranker or _IS_FITTING.get())
         if may_warn and len(seen.scales.levels) <= 1 and has_one_value(seen):

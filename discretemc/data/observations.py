@@ -305,6 +305,7 @@ class Observations:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
         return len(self.row_axis), len(self.col_axis)
 
     @property
@@ -340,10 +341,12 @@ class Observations:
 
     @cached_property
     def row_counts(self) -> Offsets:
+        """The number of entries in each row."""
         return frozen(indexing.count(self.row_codes, self.shape[0]))
 
     @cached_property
     def col_counts(self) -> Offsets:
+        """The number of entries in each column."""
         return frozen(indexing.count(self.col_codes, self.shape[1]))
 
     def by_row(self) -> tuple[Offsets, Codes]:

@@ -17,6 +17,7 @@ Metric = str | Callable[[Any, Observations], float]
 Metrics = Metric | Iterable[Metric] | Mapping[str, Metric] | None
 
 RANKING_METRICS = ("ndcg@10", "recall@10", "precision@10", "map@10", "coverage@10")
+"""The default scores of lists. Any length of list may follow the ``@``."""
 _NAME = re.compile(r"(ndcg|recall|precision|map|coverage)@([1-9]\d*)")
 
 

@@ -22,6 +22,7 @@ from discretemc.thresholds.grid import FRACTIONS
 
 _OF_LEVELS = {"discrete_rmse": rmse, "discrete_mae": mae, "accuracy": accuracy}
 METRICS = ("rmse", "mae", "nrmse", *_OF_LEVELS, "log_loss", "wrong_categories")
+"""The names of the scores of estimates."""
 TIMES = ("fit_seconds", "predict_seconds")
 _PROBABILITIES_AT_ONCE = 2**22
 

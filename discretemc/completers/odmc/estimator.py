@@ -152,7 +152,7 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
 
     References
     ----------
-    .. [1] Huo, Liu and Huang (2016). Optimal discrete matrix completion. AAAI.
+    Huo, Liu and Huang (2016). Optimal discrete matrix completion. AAAI.
 
     Examples
     --------

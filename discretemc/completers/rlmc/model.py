@@ -67,8 +67,8 @@ class RLMC(ColdStartCompleter, OnlineCompleter):
 
     References
     ----------
-    .. [1] Sabetsarvestani, Kiraly and Rodrigues (2018). Entry-wise matrix completion from noisy
-       entries.
+    Sabetsarvestani, Kiraly and Rodrigues (2018). Entry-wise matrix completion from noisy
+    entries.
 
     Examples
     --------
