@@ -25,9 +25,19 @@ AXES: tuple[Axis, Axis] = ("row", "column")
 
 _WIDEST_CHOICE = 64
 _DRAW_BYTES = 48e6
+_MANY_ENTRIES = 100_000
+_SPARSE_SHARE = 0.1
 _HELD_SWEEPS = 4
 _WARMUP_SHARE = 0.15
 _SWEEPS_PER_CUT_STEP = 4
+
+
+def _default_sweeps(n_entries: int, n_cells: int) -> int:
+    """Fewer on more entries. A table goes on gaining for longer than a sparse matrix does."""
+    if n_entries > _MANY_ENTRIES and n_entries < _SPARSE_SHARE * n_cells:
+        return max(int(135 * (_MANY_ENTRIES / n_entries) ** 0.42), 48)
+    most = np.clip(6000 / n_entries, 200, 600)  # on a few entries the noise settles slowly
+    return int(np.clip(200 * (1e4 / n_entries) ** 0.17, 60, most))
 
 
 @dataclass(frozen=True)
@@ -47,8 +57,7 @@ class Plan:
         affordable = min(0.5 * n_entries / (n_rows + n_cols), _WIDEST_CHOICE - 2)
         widest = min(width_for(int(affordable)) - 2, n_rows, n_cols)
         if n_sweeps is None:
-            most = np.clip(6000 / n_entries, 200, 600)  # on a few entries the noise settles slowly
-            n_sweeps = int(np.clip(200 * (1e4 / n_entries) ** 0.17, 60, most))
+            n_sweeps = _default_sweeps(n_entries, n_rows * n_cols)
         return cls(int(widest) if rank is None else rank, rank is None, n_sweeps)
 
     @property

@@ -11,7 +11,9 @@ from discretemc.completers.ordinal.tally import centered, centering_frame
 # In units of the least strength that can be told from noise in a matrix of that shape.
 _UNUSED = 0.6
 _STRONG = 2.0
+_NOISE = 1.75
 _SPARE = 2
+_CLIFF = 5.0  # a factor this many times as strong as the next marks the end of the signal
 _HIGHEST_RANK = 254
 
 
@@ -45,13 +47,28 @@ def _resized(
     return SideDraw(factors, state.precision, gram, prior, state.ridges)
 
 
+def _count_before_cliff(strengths: Reals, noise: float) -> int:
+    """How many factors stand far above the rest, which are all noise; 0 if they fade gradually.
+
+    A factor that fits noise is as strong as a faint real one: only a cliff tells them apart.
+    """
+    n_above = int((strengths > noise).sum())
+    if 0 < n_above < len(strengths) and strengths[n_above - 1] > _CLIFF * strengths[n_above]:
+        return n_above
+    return 0
+
+
 def _better_rank(sampler: Sampler, chain: Chain, variances: Reals, may_grow: bool) -> int:
     rows, cols = sampler.rows.counts, sampler.cols.counts
     n_rows, n_cols = int(np.count_nonzero(rows)), int(np.count_nonzero(cols))
     strengths = variances * (cols @ chain.cols.precision.astype(float)) / np.sqrt(n_rows * n_cols)
+    imbalance = (n_rows + n_cols) / np.sqrt(n_rows * n_cols) / 2
+    if n_clear := _count_before_cliff(strengths, _NOISE * imbalance):
+        n_spare = _SPARE if may_grow else 0
+        return min(width_for(n_clear + n_spare) - 2, chain.rank)
     if not may_grow:
         return min(width_for(int((strengths > _UNUSED).sum()) + _SPARE) - 2, chain.rank)
-    if strengths[-1] < _STRONG * (n_rows + n_cols) / np.sqrt(n_rows * n_cols) / 2:
+    if strengths[-1] < _STRONG * imbalance:
         return chain.rank
     return min(width_for(chain.rank * 3 // 2 + 2) - 2, n_rows, n_cols, _HIGHEST_RANK)
 
