@@ -69,10 +69,7 @@ def run(name: str, truth: pd.DataFrame, seed: int, threads: int = 1) -> Line:
     table = hide(truth, seed)
     with threadpool_limits(threads):
         started = perf_counter()
-        # No number here is a code for a gap, though adult's top code of 99999 looks like one.
-        filled = dmc.complete(
-            table, name, missing=[], random_state=0, n_jobs=threads, progress=False
-        )
+        filled = dmc.complete(table, name, random_state=0, n_jobs=threads, progress=False)
         seconds = perf_counter() - started
     return errors(truth, table, filled) | {"seconds": seconds}
 
@@ -84,7 +81,7 @@ def run_peer(name: str, truth: pd.DataFrame, seed: int) -> Line:
     kinds = {col: "nominal" if col in words else "continuous" for col in table}
     model = resolve(dmc.create(name), random_state=0, n_jobs=1)
     with threadpool_limits(1):
-        model.fit(dmc.Observations.from_table(table, levels=kinds, missing=[]))
+        model.fit(dmc.Observations.from_table(table, levels=kinds))
     filled = table.copy()
     for col in table:
         gaps = table.index[table[col].isna()]

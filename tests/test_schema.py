@@ -49,6 +49,17 @@ def test_codes_are_refused_until_they_are_declared(name, codes):
     assert_observed_kept(means(table, missing=[]), table)
 
 
+def test_a_top_code_that_ends_a_long_tail_is_a_value():
+    rng = np.random.default_rng(0)
+    gains = np.where(rng.random(500) < 0.1, rng.integers(100, 28_000, 500), 0)
+    table = pd.DataFrame({"gain": np.append(gains, [99_999] * 4)})
+    assert dmc.Schema.infer(table)["gain"].role == "filled"
+    wages = pd.DataFrame({"wage": np.append(rng.integers(9000, 28_000, 500), [99_999] * 4)})
+    for coded in table.replace(99_999, 999_999), wages:
+        with pytest.raises(CellError, match="looks like a code"):
+            dmc.Schema.infer(coded)
+
+
 def test_codes_by_column_spare_true_values_and_an_idle_code_is_reported():
     table = case("codes-by-column")
     filled = fill(table, missing={name: [9] for name in ITEMS} | {"child_age": [99]})

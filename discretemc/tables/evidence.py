@@ -29,10 +29,20 @@ _SHORT_CODES = [-9, -8, -7] + [sign * code for sign in (1, -1) for code in (66, 
 CODES = np.array(_SHORT_CODES + _LONG_CODES, float)
 _TOP_OF_SHORT_SCALE = 11
 _MANY_COLUMNS = 200
+_LONG_TAIL = 10  # the largest value over the mean
+_LEAP, _LEAP_FROM_LONG_TAIL = 3, 10  # a code over the largest value
 
 
 def is_named_as_id(name: Any) -> bool:
     return isinstance(name, str) and _ID_NAME.fullmatch(name.strip()) is not None
+
+
+def holds_ids(name: str, numbers: Floats) -> bool:
+    """Whether a column that is named as an id is one. An "index" may as well be a measurement."""
+    seen = numbers[~np.isnan(numbers)]
+    if name.strip().lower() == "index" and len(pd.unique(seen)) < len(seen):
+        return False
+    return name == "timestamp" or is_whole(numbers)
 
 
 def is_whole(values: Floats) -> bool:
@@ -81,6 +91,10 @@ def suspect_codes(column: Floats, n_cols: int) -> list[int]:
     is_short_scale = has_many and low >= 0 and high <= _TOP_OF_SHORT_SCALE and is_whole(rest)
     # In thousands of columns of counts, a lone 99 turns up by chance.
     fewest = 1 if n_cols <= _MANY_COLUMNS else 3
+    # A long tail makes leaps of its own, and often ends in a top code, which is a value.
+    largest = max(high, -low)
+    has_long_tail = largest / _LONG_TAIL > np.average(np.abs(rest), weights=counts[~is_code])
+    leap = _LEAP_FROM_LONG_TAIL if has_long_tail else _LEAP
     found = []
     for code, count in zip(values[is_code].tolist(), counts[is_code].tolist(), strict=True):
         if (code in _USUAL_CODES and low >= code / 9) or is_short_scale:
@@ -88,7 +102,7 @@ def suspect_codes(column: Floats, n_cols: int) -> list[int]:
         elif code < 0:
             is_suspect = has_many and count >= 3 and low >= 0
         else:
-            is_suspect = has_many and count >= 3 and code > 3 * max(high, -low)
+            is_suspect = has_many and count >= 3 and code / leap > largest
         if is_suspect:
             found.append(int(code))
     return found

@@ -139,8 +139,7 @@ def _read_column(cells: Cells, position: int, options: Options, is_id: bool) -> 
         return _IGNORED
     needs_words = position in options.nominal or bool(scale and scale.names)
     is_numeric = not needs_words and (cells.is_numeric[position] or cells.read_as_numbers(position))
-    # An "index" with fractions is a measurement.
-    if is_id and (column.name == "timestamp" or evidence.is_whole(cells.numbers[:, position])):
+    if is_id and evidence.holds_ids(str(column.name), cells.numbers[:, position]):
         cells.pass_over(position)
         return Verdict("id", "its name is that of an id")
     if is_numeric and scale:
@@ -193,11 +192,11 @@ def _weigh_numbers(cells: Cells, verdicts: list[Verdict], options: Options) -> N
     is_ticked = evidence.tick_boxes(counts, low, high, len(numbers)) & ((low != 0) | is_in_words)
     for position in np.flatnonzero(is_filled & ~is_declared & is_ticked):
         verdicts[position] = replace(_TICKS, scale=verdicts[position].scale)
-    is_open_to_doubt = is_filled & ~is_declared & ~is_in_words
+    may_hold_codes = is_filled & ~is_declared & ~is_in_words
     has_code = np.isin(low, evidence.CODES) | np.isin(high, evidence.CODES)
     suspects = {
         position: codes
-        for position in np.flatnonzero(is_open_to_doubt & has_code).tolist()
+        for position in np.flatnonzero(may_hold_codes & has_code).tolist()
         if not options.trusts(position)
         and (codes := evidence.suspect_codes(numbers[:, position], len(verdicts)))
     }
@@ -205,7 +204,7 @@ def _weigh_numbers(cells: Cells, verdicts: list[Verdict], options: Options) -> N
         raise _suspect_error(cells, suspects)
     nines = [
         position
-        for position in np.flatnonzero(is_open_to_doubt & (high == 9)).tolist()
+        for position in np.flatnonzero(may_hold_codes & (high == 9)).tolist()
         if not options.trusts(position) and evidence.has_lone_nine(numbers[:, position])
     ]
     if nines:
