@@ -28,6 +28,10 @@ def ordinal():
     return dmc.BayesianOrdinal(random_state=0, n_jobs=1, progress=False)
 
 
+def auto():
+    return dmc.Auto(random_state=0, n_jobs=1, progress=False)
+
+
 def kind_of(values):
     scale = dmc.Observations.from_table(np.array(values, float)[:, None]).scales[0]
     return "open" if scale.is_open else "closed" if len(scale.levels) else "real"
@@ -88,8 +92,9 @@ def test_a_whole_number_trend_goes_on():
     assert model.predict_proba([10, 299], "y").sum(axis=1) == pytest.approx(1)
 
 
+@pytest.mark.parametrize("method", [ordinal, auto])
 @pytest.mark.parametrize("distribution", ["uniform", "exponential", "lognormal"])
-def test_a_straight_relation_stays_straight_where_gaps_depend_on_a_column(distribution):
+def test_a_straight_relation_stays_straight_where_gaps_depend_on_a_column(distribution, method):
     rng = np.random.default_rng(0)
     x = getattr(rng, distribution)(size=1000)
     y = 5 + 2 * x / x.std() + rng.normal(size=1000)
@@ -97,15 +102,16 @@ def test_a_straight_relation_stays_straight_where_gaps_depend_on_a_column(distri
     table = pd.DataFrame({"x": x, "y": y})
     table.loc[gaps, "y"] = np.nan
     line = np.polyfit(np.delete(x, gaps), np.delete(y, gaps), 1)
-    fills = ordinal().fit(table).predict(gaps, "y")
+    fills = method().fit(table).predict(gaps, "y")
     assert fills.mean() == pytest.approx(np.polyval(line, x[gaps]).mean(), abs=0.08)
 
 
-def test_one_stray_age_hardly_moves_the_other_fills():
+@pytest.mark.parametrize("method", [ordinal, auto])
+def test_one_stray_age_hardly_moves_the_other_fills(method):
     table = pd.read_csv(CASES / "one-stray-age.csv")
     gaps = table.index[table["age"].isna()]
     kept, dropped = (
-        ordinal().fit(t).predict(gaps, "age").mean() for t in (table, table.mask(table == 999))
+        method().fit(t).predict(gaps, "age").mean() for t in (table, table.mask(table == 999))
     )
     assert abs(kept - dropped) < 1
 
@@ -188,10 +194,11 @@ def test_a_curved_link_leaves_the_range_only_as_far_as_is_nearly_sure(shape):
         assert found == pytest.approx(within + np.maximum(sure - values.max(), 0), rel=0.01)
 
 
-def test_a_loose_relation_does_not_carry_a_logarithm_out_of_range():
+@pytest.mark.parametrize("method", [ordinal, auto])
+def test_a_loose_relation_does_not_carry_a_logarithm_out_of_range(method):
     rng = np.random.default_rng(0)
     cause = rng.normal(size=400)
     effect = np.exp(1.5 * np.tanh(cause) + 0.4 * rng.normal(size=400))
     table = pd.DataFrame({"cause": cause, "effect": np.where(cause < 1, effect, np.nan)})
-    fills = ordinal().fit(table).predict(np.flatnonzero(cause >= 1), "effect")
+    fills = method().fit(table).predict(np.flatnonzero(cause >= 1), "effect")
     assert fills.max() < 1.2 * effect.max()

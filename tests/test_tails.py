@@ -49,7 +49,7 @@ def test_a_stray_age_moves_the_other_fills_by_under_a_year(name):
     assert np.abs(moved).max() < 1
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", [*METHODS, "auto"])
 def test_intensities_are_filled_within_twofold(name):
     table = pd.read_csv(CASES / "intensities.csv")
     off = folds_off(fills(name, table), table.median(axis=1)[gaps(table)[0]])

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from discretemc._utils.arrays import Codes, Floats, Integers, Singles
+from discretemc._utils.arrays import Codes, Floats, Integers, Reals, Singles
 from discretemc._utils.records import record
 from discretemc.completers.latent.links import Links
 from discretemc.completers.latent.segmenting import Segments, segment
@@ -15,6 +15,8 @@ from discretemc.data.scales import Scale
 
 _MOST_KNOTS = 16
 _LOOSE = 0.2  # a relation with this much noise, in standard deviations, is half trusted
+_VALUES_TO_PIN_A_LINE = 400
+_MOST_GROWTH = 100.0  # times a column's largest value
 _COMPARED_CELLS = 2**15
 _FEWEST_FOR_INDICATOR = 2
 
@@ -49,8 +51,21 @@ class View:
         links = self.links
         first, last = links.offsets[cols, None], links.offsets[cols + 1, None] - 1
         within = means.clip(links.cuts[first], links.cuts[last])
-        trust = links.is_fixed_slot[first] / (1 + np.square(np.square(deviations / _LOOSE)))
-        return (within + trust * (means - within)).astype(np.float32)
+        beyond = np.nonzero((means != within) & links.is_fixed_slot[first])
+        first, last = first[beyond[0], 0], last[beyond[0], 0]
+        is_straight = last - first == 1
+        excess, deviations = (means - within)[beyond], deviations[beyond]
+        # Many values for each column pin a straight line down, even a loose one.
+        pinned = np.sqrt(links.counts[first] / self.width / _VALUES_TO_PIN_A_LINE)
+        excess *= _trust(deviations, np.where(is_straight, pinned.clip(_LOOSE, 1), _LOOSE))
+        # A logarithmic link goes on straight above its top, but a tight relation goes on growing.
+        grows = np.flatnonzero(~is_straight & (excess > 0))
+        top = last[grows] - 1
+        rates = np.log(links.highs[top] / links.lows[top]) / np.diff(links.cuts)[top]
+        logs = np.minimum(rates * excess[grows], np.log(_MOST_GROWTH))
+        excess[grows] += _trust(rates * deviations[grows], _LOOSE) * (np.expm1(logs) - logs) / rates
+        within[beyond] += excess
+        return within.astype(np.float32)
 
     @property
     def indicator_spreads(self) -> Floats:
@@ -88,6 +103,10 @@ class View:
         every = np.concatenate(found)
         chosen = every[np.sort(np.argsort(every[:, 3], kind="stable")[:most])]
         return View(self.numeric, self.links, self.nominal, chosen[:, :2].astype(int), chosen[:, 2])
+
+
+def _trust(noise: Reals, loose: Floats | float) -> Floats:
+    return np.asarray(1 / (1 + np.square(np.square(noise / loose))))
 
 
 def _observed(column: Floats) -> Floats:
