@@ -72,6 +72,39 @@ def test_categories_beside_a_year_are_no_groups():
     assert dmc.Schema.infer(table).grouping is None
 
 
+@pytest.mark.parametrize("name", ["index", "school", "country", "year"])
+def test_a_column_named_as_groups_or_times_has_its_own_gaps_filled(name):
+    rng = np.random.default_rng(0)
+    rank = np.tile(np.arange(1.0, 51), 4)
+    whole = pd.DataFrame({"size": rank + rng.normal(size=200), name: rank})
+    table = hidden(whole, name, 0.3, rng)
+    filled = dmc.complete(table, **QUICK)
+    assert filled.notna().all(axis=None)
+    assert rmse(filled, whole, table, name) < 2
+
+
+def test_numbers_that_are_guessed_to_be_groups_still_count_as_a_quantity():
+    rng = np.random.default_rng(0)
+    years = rng.integers(1, 60, 120)
+    whole = pd.DataFrame({"wage": years + rng.normal(size=120), "school": years})
+    table = hidden(whole, "wage", 0.3, rng)
+    assert dmc.Schema.infer(table).grouping.group == 1
+    assert rmse(dmc.complete(table, **QUICK), whole, table, "wage") < 1.5
+
+
+def test_a_faint_group_effect_does_not_cost_a_bend_that_the_method_found():
+    rng = np.random.default_rng(0)
+    site, x = np.arange(30).repeat(20), rng.uniform(-3, 3, 600)
+    score = (x**2 + rng.normal(0, 0.3, 30)[site] + site % 2).round().clip(0, 8)
+    whole = pd.DataFrame({"site": [f"s{k}" for k in site], "x": x, "score": score})
+    table = hidden(whole, "score", 0.2, rng)
+    guessed, without = (
+        rmse(dmc.complete(table, groups=groups, **QUICK), whole, table, "score")
+        for groups in (None, False)
+    )
+    assert guessed < 1.5 * without
+
+
 @pytest.mark.parametrize("method", ["ordinal", "svd"])
 def test_a_row_learns_from_its_neighbours_in_time(method):
     whole, table = walks()

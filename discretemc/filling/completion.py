@@ -1,6 +1,7 @@
 """One filled copy of a table, or several drawn ones."""
 
 import inspect
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -89,25 +90,46 @@ def _fit(model: Any, seen: Observations, fit_params: dict[str, Any]) -> Any:
     return fit_with_categories(model, seen, **fit_params)
 
 
-def _best_guesses(
-    model: Any, fit_params: dict[str, Any], seen: Observations, plan: Plan, losses: Any
+def _answers(
+    model: Any, fit_params: dict[str, Any], seen: Observations, asked: Any, cols: Any, losses: Any
 ) -> Any:
-    values = np.empty(len(plan.rows))
+    """The method's answers for the cells ``asked``, which are in the table's columns ``cols``."""
+    values = np.empty(len(cols))
     needs_fit_for_each = _is_fitted_by_loss(model)
     if not needs_fit_for_each:
         model = _fit(model, seen, fit_params)
     for loss in dict.fromkeys(losses):
-        cells = (losses == loss)[plan.cols]
+        cells = (losses == loss)[cols]
         if not cells.any():
             continue
-        rows, cols = (codes[cells] for codes in plan.asked)
+        codes = [own[cells] for own in asked]
         if needs_fit_for_each:
             own = fresh_copy(model)
             own.loss = loss or own.loss
-            values[cells] = legal_answers(_fit(own, seen, fit_params), seen, rows, cols, "squared")
+            values[cells] = legal_answers(
+                _fit(own, seen, fit_params), seen, codes[0], codes[1], "squared"
+            )
         else:
-            values[cells] = legal_answers(model, seen, rows, cols, loss)
-    return plan.structure.best_guesses(values, losses == "zero_one")
+            values[cells] = legal_answers(model, seen, codes[0], codes[1], loss)
+    return values
+
+
+def _best_guesses(model: Any, fit_params: dict[str, Any], plan: Plan, losses: Any) -> Any:
+    """The method's answers, revised by the table's groups where held-out cells bear that out."""
+    structure, is_likeliest = plan.structure, losses == "zero_one"
+    values = _answers(model, fit_params, plan.observations(), plan.asked, plan.cols, losses)
+    revised = structure.best_guesses(values, is_likeliest)
+    trial = structure.with_cells_held_out(np.unique(plan.cols[revised != values]))
+    if trial is None:
+        return revised
+    model = fresh_copy(model)
+    if hasattr(model, "checkpoint"):  # the file belongs to the fit on the whole table
+        model.checkpoint = None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they would speak of gaps that the table does not have
+        asked = trial.rows, trial.cols
+        tried = _answers(model, fit_params, trial.observations(), asked, trial.cols, losses)
+    return structure.blend(values, revised, trial, tried, is_likeliest)
 
 
 def complete(
@@ -199,7 +221,7 @@ def complete(
     losses = _losses(loss, plan.read, model)
     if not len(plan.rows):
         return plan.filled(np.empty(0))
-    return plan.filled(_best_guesses(model, fit_params, plan.observations(), plan, losses))
+    return plan.filled(_best_guesses(model, fit_params, plan, losses))
 
 
 def complete_multiple(

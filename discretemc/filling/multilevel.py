@@ -24,6 +24,7 @@ _FEWEST_SHARING = 20
 _GLANCE = 20_000
 _MANY_ROWS = 50_000
 _LEAST_GAIN = 0.01
+_MOST_OVERSHOOT = 0.5  # of the range of the values seen and the method's fills
 _SWEEPS = 4
 _BURN_IN = 10
 _LATENT_BURN_IN = 60
@@ -145,6 +146,11 @@ class _Response:
             )
             self.departures = np.where(np.isnan(values), 0, scores - self.line)
             self.row_variance = np.mean(self.departures[self.is_seen] ** 2) + 1e-12
+            # An outlying predictor carries a straight line far off, in a small table above all.
+            margin = _MOST_OVERSHOOT * np.ptp(scores)
+            if self.coding.is_logged:
+                margin = min(margin, np.log1p(_MOST_OVERSHOOT) / self.coding.sd)
+            self.reach = scores.min() - margin, scores.max() + margin
 
     def _with_departures(self, means: Floats, rng: np.random.Generator | None) -> Floats:
         """The method's departures serve as the noise, at the size that the group leaves to it.
@@ -161,7 +167,7 @@ class _Response:
         variance = self.models[0].variance
         size = variance / np.sqrt(self.row_variance) if rng is None else np.sqrt(variance)
         means[is_gap] += size * departures
-        return self.coding.decode(means)
+        return self.coding.decode(means.clip(*self.reach))
 
     def expect(self, design: Floats) -> Floats:
         means = [m.expect(design, t) for m, t in zip(self.models, self.targets, strict=True)]

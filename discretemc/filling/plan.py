@@ -1,6 +1,5 @@
 """What a method is fitted on and asked, to fill one table, and how its answers go back."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -84,10 +83,7 @@ class Plan:
             return self.network.observations().without_names()
         if self.long:
             return self.long.observations(self.read).without_names()
-        read, groups = self.read, self.structure.groups
-        if groups:
-            read = replace(read, cells=groups.known(read.cells))
-        return read.observations().without_names()
+        return self.structure.observations()
 
     def filled(self, values: Floats) -> Any:
         """A copy of the table with a legal value in each gap."""

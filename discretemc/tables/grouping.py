@@ -18,7 +18,8 @@ from discretemc.tables.reading import Cells
 
 _GROUP_NAME = re.compile(
     "(?i)(school|classroom|country|subject|participant|person|patient|respondent|student|user|"
-    "site|centre|center|clinic|hospital|firm|company|household|family|village|cluster|litter)"
+    "site|centre|center|clinic|hospital|firm|company|household|family|village|cluster|litter|"
+    "index)"
     "([ _.-]?(name|code|no|nr|number))?"
 )
 _TIME_NAME = re.compile(
@@ -164,7 +165,8 @@ def _is_panel(groups: Codes, times: Floats) -> bool:
 def find_grouping(
     cells: Cells, verdicts: list[Verdict], options: Options, groups: Any, time: Any
 ) -> Grouping | None:
-    """The grouping as declared or found. The verdict on the column of groups becomes "id".
+    """The grouping as declared or found. The verdict on the column of groups becomes "id",
+    unless it holds numbers that are only guessed to be groups.
 
     ``groups`` and ``time`` are each a name, None to look for one, or False for none.
     """
@@ -186,8 +188,12 @@ def find_grouping(
         return None if at is None else Grouping(None, at, ())
     if group == at:
         raise ValueError(f"{names[group]!r} cannot be both the groups and the time")
-    verdicts[group] = Verdict("id", reason)
+    own, verdicts[group] = verdicts[group], Verdict("id", reason)
     codes = group_codes(cells.column(group), cells.is_gap[:, group])
+    constants = _constants(cells.numbers, codes, verdicts)
+    if groups is None and own.is_used and own.scale is None:
+        # Numbers may be a quantity as well, such as years of school, so methods still see them.
+        verdicts[group] = own.remarking(reason)
     if time is None:
         at = next((k for k in times if k != group and are_unique_pairs(codes, times[k])), None)
-    return Grouping(group, at, _constants(cells.numbers, codes, verdicts))
+    return Grouping(group, at, constants)
