@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from io import StringIO
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -47,14 +48,25 @@ def mean_distance(truth: pd.DataFrame, tables: Sequence[pd.DataFrame]) -> float:
     return float(np.mean([energy_distance(truth, table) for table in tables[:N_SCORED_DRAWS]]))
 
 
-def distances(names: Sequence[str]) -> Iterator[str]:
+def distance_of_cart(name: str, folder: Path | None) -> float:
+    """Read from the folder if it is there, and otherwise measured and kept in it."""
+    path = folder and folder / f"cart-{name}.txt"
+    if path and path.exists():
+        return float(path.read_text())
+    truth, table = with_gaps(name)
+    distance = mean_distance(truth, next(mice.impute([table], N_SCORED_DRAWS, "cart")).tables)
+    if path:
+        path.write_text(str(distance))
+    return distance
+
+
+def distances(names: Sequence[str], folder: Path | None) -> Iterator[str]:
     yield "| table | energy distance x 1000 | mice's CART | ratio |\n| --- | --- | --- | --- |"
-    truths, tables = zip(*map(with_gaps, names), strict=True)
-    rivals = mice.impute(tables, N_SCORED_DRAWS, "cart")
     figures = []
-    for name, truth, table, rival in zip(names, truths, tables, rivals, strict=True):
+    for name in names:
+        truth, table = with_gaps(name)
         ours = 1000 * mean_distance(truth, impute(table))
-        theirs = 1000 * mean_distance(truth, rival.tables)
+        theirs = 1000 * distance_of_cart(name, folder)
         figures.append((ours, theirs, ours / theirs))
         yield "| {} | {:.2f} | {:.2f} | {:.2f} |".format(name, *figures[-1])
     yield "| mean | {:.2f} | {:.2f} | {:.2f} |".format(*np.mean(figures, axis=0))
@@ -94,13 +106,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.imputations", description=__doc__)
     parser.add_argument("part", choices=["distance", "time", "selfreport"])
     parser.add_argument("tables", nargs="*", help="in the data folder's tables/ (default: all)")
+    parser.add_argument("--keep", type=Path, help="a folder in which mice's distances are reused")
     options = parser.parse_args()
     if options.part == "selfreport":
         lines = obesity()
     else:
         paths = sorted((data_folder() / "tables").glob("*.csv.gz"))
         names = options.tables or [path.name.removesuffix(".csv.gz") for path in paths]
-        lines = distances(names) if options.part == "distance" else timings(names)
+        lines = distances(names, options.keep) if options.part == "distance" else timings(names)
     for line in lines:
         print(line, flush=True)
 

@@ -32,6 +32,20 @@ def ring(n_rows=800):
     return table.assign(paid=table["a"].clip(0), side=np.where(angle < np.pi, "north", "south"))
 
 
+def shop(n_rows=1000):
+    """Mostly zeros, and a rule: only those who order pay, and only they can return anything."""
+    rng = np.random.default_rng(0)
+    orders = rng.poisson(3, n_rows) * (rng.random(n_rows) < 0.4)
+    columns = {
+        "orders": orders,
+        "paid": orders * rng.lognormal(3, 0.5, n_rows),
+        "returns": rng.binomial(orders, 0.3),
+        "age": rng.normal(40, 10, n_rows),
+        "town": rng.integers(0, 70, n_rows).astype(str).astype(object) + "th",
+    }
+    return pd.DataFrame(columns)
+
+
 @pytest.mark.parametrize("name", ["three", "nominal", "income", "products", "yes-no", "category"])
 def test_intervals_cover(name):
     figures = validity.summary(validity.study(DESIGNS[name], 25, n_draws=8))
@@ -62,7 +76,6 @@ def test_coefficients_vary_as_much_as_their_standard_errors_say(fit):
     assert coefficients.std(axis=0) == pytest.approx(peer.bse, rel=0.15)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_ring_stays_a_ring_and_zeros_stay_zeros():
     truth = ring()
     table = hide(truth)
@@ -76,9 +89,8 @@ def test_a_ring_stays_a_ring_and_zeros_stay_zeros():
         )
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
-    "table", [hide(ring(1500)), DESIGNS["several"].draw(np.random.default_rng(0))]
+    "table", [hide(ring(1500)), hide(shop()), DESIGNS["several"].draw(np.random.default_rng(0))]
 )
 def test_threads_change_no_draw(table):
     n_draws = 140_000 // table.size  # enough for two batches of chains
@@ -108,17 +120,69 @@ def test_hundreds_of_categories_keep_their_shares():
     assert towns.nunique() > 150
 
 
+def chains_of(table):
+    model = dmc.BayesianMixture(1, random_state=0).fit(table)
+    return model.sample_chains(*np.nonzero(np.isnan(table)), 20)
+
+
 def test_chains_run_longer_while_they_disagree_and_then_say_so():
     def n_steps(noise):
+        """Two measures of one thing, which are seen only where a third column is very low."""
         rng = np.random.default_rng(0)
-        table = rng.standard_normal((300, 1)) + noise * rng.standard_normal((300, 2))
-        table[:100, 0] = table[50:150, 1] = np.nan
-        model = dmc.BayesianMixture(1, random_state=0).fit(table)
-        return model.sample_chains(*np.nonzero(np.isnan(table)), 20).traces.shape[1]
+        third = np.sort(rng.standard_normal(600))
+        pair = third[:, None] + rng.standard_normal((600, 1))
+        table = np.column_stack([pair + noise * rng.standard_normal((600, 2)), third])
+        table[60:, :2] = table[:10, 0] = table[10:20, 1] = np.nan
+        return chains_of(table).traces.shape[1]
 
-    assert n_steps(noise=2) == 8
+    easy = hide(pd.DataFrame(np.random.default_rng(0).standard_normal((300, 3))), 0.1)
+    assert chains_of(easy.to_numpy()).traces.shape[1] == 8
     with pytest.warns(ConvergenceWarning, match="still disagree"):
         assert n_steps(noise=0.01) == 32
+
+
+@pytest.mark.filterwarnings("error")
+def test_near_copies_that_are_missing_together_follow_the_rest_of_their_row():
+    rng = np.random.default_rng(0)
+    third = np.sort(rng.standard_normal(300))
+    pair = third[:, None] + 0.5 * rng.standard_normal((300, 1))
+    truth = np.column_stack([pair + 0.01 * rng.standard_normal((300, 2)), third])
+    table = truth.copy()
+    table[270:, :2] = table[:20, 0] = table[20:40, 1] = table[40:240:2, 2] = np.nan
+    rows = np.nonzero(np.isnan(table))[0]
+    drawn = chains_of(table).draws[:, rows >= 270]
+    assert drawn.mean() == pytest.approx(truth[270:, :2].mean(), abs=0.25)
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("n_rows", [200, 1000])
+def test_an_exact_total_is_no_cause_for_a_warning(n_rows):
+    items = pd.DataFrame(np.random.default_rng(0).normal(50, 10, (n_rows, 3)), columns=[*"abc"])
+    for draw in draws_of(hide(items.assign(total=items.sum(axis=1)), 0.2), 20):
+        assert (draw[[*"abc"]].sum(axis=1) - draw["total"]).abs().mean() < 0.5
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+def test_piles_of_zeros_keep_their_rule():
+    truth = shop()
+    table = hide(truth)
+    draws = pd.concat(draws_of(table))
+    assert ((draws["orders"] == 0) != (draws["paid"] == 0)).mean() < 0.02
+    assert (draws["paid"] == 0).mean() == pytest.approx((truth["paid"] == 0).mean(), abs=0.03)
+    assert draws["paid"].isin(table["paid"]).all()
+
+
+def test_the_model_behind_the_draws_answers_like_a_fitted_one():
+    table = hide(ring(200))
+    model = draws_of(table, 2, method="mixture").model
+    assert "_fitted" not in vars(model)
+    fitted = dmc.BayesianMixture(random_state=0).fit(model.observations_)
+    rows, col = model.observations_.row_labels[:5], model.observations_.col_labels[0]
+    np.testing.assert_array_equal(model.predict(rows, col), fitted.predict(rows, col))
+    np.testing.assert_array_equal(*(own.predict_interval(rows, col) for own in (model, fitted)))
+    other = ring(100).drop(columns="side")
+    expected = fitted.fit(other).predict([0], "a")
+    np.testing.assert_array_equal(model.fit(other).predict([0], "a"), expected)
 
 
 def test_split_rhat_sees_a_drift_that_all_chains_share():

@@ -1,17 +1,23 @@
 """Multiple imputation of a table: one chain for each draw, run until the chains agree."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from discretemc._utils.arrays import Codes, Floats, Integers
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers
 from discretemc._utils.runtime import require_memory, single_threaded_blas
 from discretemc.completers.mixture.draws_chained import ChainedSampler, Equations, uninformed_pairs
-from discretemc.completers.mixture.draws_joint import JointSampler, components_for, needs_mixture
+from discretemc.completers.mixture.draws_joint import (
+    JointSampler,
+    components_for,
+    needs_mixture,
+    scores_of,
+)
+from discretemc.completers.mixture.draws_trees import TreeSampler, has_many_piles
 from discretemc.completers.mixture.views import choose_views
 from discretemc.core.convergence import MOST_RHAT, Chains, split_rhat
 from discretemc.data.labels import plain
@@ -22,27 +28,12 @@ _FEWEST_CHAINS = 4
 _CELLS_PER_BATCH = 2**17
 _WARMUP_STEPS, _FIRST_STEPS, _MOST_STEPS = 2, 8, 32
 
-Batch = ChainedSampler | JointSampler
-NewBatch = Callable[[int, np.random.Generator], Batch]
+Batch = ChainedSampler | JointSampler | TreeSampler
 
 
 def _range_of(scale: Scale) -> tuple[float, float]:
     is_closed = len(scale.levels) > 0 and not scale.is_open
     return (scale.levels[0], scale.levels[-1]) if is_closed else scale.bounds
-
-
-def _choose_sampler(
-    table: Floats, n_categories: Integers, bounds: Floats, rng: np.random.Generator
-) -> tuple[NewBatch, bool]:
-    """What starts a batch of chains, and whether their first step is already an exact draw."""
-    view, is_uninformed = choose_views(table, n_categories)[-1], uninformed_pairs(table)
-    equations = Equations(table, view, bounds, is_uninformed)
-    # A mixture would make up a relation between columns that are never seen to vary together.
-    may_mix = not equations.is_monotone and not is_uninformed.any()
-    if may_mix and needs_mixture(table, view, n_categories, rng):
-        size = components_for(len(table))
-        return partial(JointSampler, table, view, n_categories, size), False
-    return partial(ChainedSampler, equations), equations.is_monotone
 
 
 def _run(batches: Sequence[Batch], n_steps: int, pool: ThreadPoolExecutor) -> Floats:
@@ -54,24 +45,76 @@ def _run(batches: Sequence[Batch], n_steps: int, pool: ThreadPoolExecutor) -> Fl
     return np.concatenate(list(pool.map(traces_of, batches)))
 
 
-def _run_until_agreed(batches: Sequence[Batch], pool: ThreadPoolExecutor) -> Floats:
+def _chance_variances(scores: Floats) -> Floats:
+    """How much the mean of each column's fills would vary if they were drawn with no predictor."""
+    columns = np.ma.masked_invalid(scores)
+    n_seen = columns.count(axis=0)
+    n_gaps = len(scores) - n_seen
+    return columns.var(axis=0).filled(0) * (1 / n_seen.clip(1) + 1 / n_gaps.clip(1))
+
+
+def _disagree(traces: Floats, harmless: Floats | float = 0.0) -> Bools:
+    """For each column, whether R-hat is high and halves of chains differ by over that variance."""
+    halves = np.concatenate(np.split(traces, 2, axis=1))
+    return (split_rhat(traces) > MOST_RHAT) & (halves.mean(axis=1).var(axis=0) > harmless)
+
+
+def _run_until_agreed(
+    batches: Sequence[Batch], pool: ThreadPoolExecutor, harmless: Floats | float = 0.0
+) -> Floats:
     _run(batches, _WARMUP_STEPS, pool)
     traces = _run(batches, _FIRST_STEPS, pool)
-    while (split_rhat(traces) > MOST_RHAT).any() and traces.shape[1] < _MOST_STEPS:
+    while _disagree(traces, harmless).any() and traces.shape[1] < _MOST_STEPS:
         traces = np.concatenate([traces, _run(batches, traces.shape[1], pool)], axis=1)
     return traces
 
 
-def _warn_if_disagreeing(traces: Floats, seen: Observations) -> None:
-    rhat = np.nan_to_num(split_rhat(traces))
-    if rhat.max() > MOST_RHAT:
-        warnings.warn(
-            f"after {traces.shape[1]} steps the chains still disagree about "
-            f"{(rhat > MOST_RHAT).sum()} of the columns, most about "
-            f"{plain(seen.col_labels[rhat.argmax()])!r} (R-hat {rhat.max():.2f})",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+def _run_chains(
+    table: Floats,
+    n_categories: Integers,
+    bounds: Floats,
+    sizes: list[int],
+    rng: np.random.Generator,
+    pool: ThreadPoolExecutor,
+) -> tuple[Sequence[Batch], Floats, Bools]:
+    """Finished batches of those sizes, their traces, and the columns on which they disagree."""
+    view, is_uninformed = choose_views(table, n_categories)[-1], uninformed_pairs(table)
+    equations, rngs = Equations(table, view, bounds, is_uninformed), rng.spawn(len(sizes))
+    if equations.is_monotone:  # the first step is already an exact draw
+        exact = list(pool.map(partial(ChainedSampler, equations), sizes, rngs))
+        return exact, _run(exact, 1, pool), np.zeros(table.shape[1], bool)
+
+    harmless = _chance_variances(scores_of(table, view))
+    # A Gaussian would make up a relation between columns that are never seen to vary together.
+    may_be_joint = not is_uninformed.any()
+    batches: Sequence[Batch]
+    if may_be_joint and needs_mixture(table, view, n_categories, rng):
+        new_mixture = partial(JointSampler, table, view, n_categories, components_for(len(table)))
+        batches = mixtures = list(pool.map(new_mixture, sizes, rngs))
+        if has_many_piles(table):
+            batches = list(pool.map(TreeSampler, mixtures))
+        traces = _run_until_agreed(batches, pool, harmless)
+        return batches, traces, _disagree(traces, harmless)
+
+    batches = chained = list(pool.map(partial(ChainedSampler, equations), sizes, rngs))
+    # Their start ignores some columns, so even a small disagreement can hide a shared bias.
+    traces = _run_until_agreed(batches, pool)
+    if not may_be_joint or not _disagree(traces).any():
+        return batches, traces, _disagree(traces, harmless)
+    list(pool.map(lambda batch: batch.restart(table, n_categories), chained))
+    traces = _run_until_agreed(batches, pool, harmless)
+    return batches, traces, _disagree(traces, harmless)
+
+
+def _warn_of_disagreement(traces: Floats, is_disputed: Bools, seen: Observations) -> None:
+    rhat = np.where(is_disputed, split_rhat(traces), 0)
+    warnings.warn(
+        f"after {traces.shape[1]} steps the chains still disagree about "
+        f"{is_disputed.sum()} of the columns, most about "
+        f"{plain(seen.col_labels[rhat.argmax()])!r} (R-hat {rhat.max():.2f})",
+        ConvergenceWarning,
+        stacklevel=2,
+    )
 
 
 def draw_chains(
@@ -100,11 +143,10 @@ def draw_chains(
     n_batches = min(n_chains * table.size // _CELLS_PER_BATCH + 1, n_chains)
     sizes = [len(part) for part in np.array_split(np.arange(n_chains), n_batches)]
     with single_threaded_blas(), ThreadPoolExecutor(n_threads) as pool:
-        new_batch, is_exact = _choose_sampler(table, n_categories, bounds, rng)
-        batches = list(pool.map(new_batch, sizes, rng.spawn(n_batches)))
-        traces = _run(batches, 1, pool) if is_exact else _run_until_agreed(batches, pool)
-    traces = traces[:, :, :n_cols]
-    _warn_if_disagreeing(traces, seen)
+        batches, traces, is_disputed = _run_chains(table, n_categories, bounds, sizes, rng, pool)
+    traces, is_disputed = traces[:, :, :n_cols], is_disputed[:n_cols]
+    if is_disputed.any():
+        _warn_of_disagreement(traces, is_disputed, seen)
 
     draws = np.tile(np.where(cols < 0, np.nan, table[lines, cols]), (n_draws, 1))
     is_wanted, gaps = np.isnan(draws[0]), [batch.gaps() for batch in batches]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from discretemc._utils.arrays import Bools, Floats, Integers, Singles
+from discretemc.completers.mixture.draws_joint import gaussian_fills
 from discretemc.completers.mixture.draws_regression import draw_categories, draw_numbers
 from discretemc.completers.mixture.views import View
 
@@ -66,7 +67,7 @@ class Equations:
         self.design = np.vstack([np.ones(len(table), np.float32), latent.T])
         is_gap = np.isnan(table)
         order = np.argsort(is_gap.sum(axis=0), kind="stable")
-        order = order[(is_gap.any(axis=0) & ~is_gap.all(axis=0))[order]]
+        order = order[np.asarray(is_gap.any(axis=0) & ~is_gap.all(axis=0))[order]]
         is_unused = _unused_predictors(is_gap, order, is_uninformed)
         self.equations = []
         for place, col in enumerate(order.tolist()):
@@ -123,6 +124,13 @@ class ChainedSampler:
         self.design = np.tile(equations.design, (n_chains, 1, 1))
         self.values: dict[int, Floats] = {}
 
+    def restart(self, table: Floats, n_categories: Integers) -> None:
+        """Go on from a Gaussian's fills. Where columns decide each other, as a total and its items
+        do, chains stay where they start, so that start must already heed the whole row."""
+        seeds = self.rng.integers(2**62, size=len(self.design))
+        fills = gaussian_fills(table, self.equations.view, n_categories, seeds)
+        self.design[:, 1:] = fills.swapaxes(1, 2)[:, : self.design.shape[1] - 1]
+
     def step(self) -> Floats:
         """Draw every column once, and return the mean of each one's draws as [chain, column]."""
         means = np.full((len(self.design), len(self.equations.bounds)), np.nan)
@@ -133,10 +141,10 @@ class ChainedSampler:
             if equation.is_categorical:
                 codes = draw_categories(seen, equation.codes, wanted, self.rng)
                 values, scores = equation.distinct[codes], equation.scores[:, codes]
-                means[:, equation.col] = codes.mean(axis=1)
             else:
                 values, scores = self._draw_numbers(equation, seen, wanted)
-                means[:, equation.col] = scores[0].mean(axis=1)
+            is_nominal = equation.col in self.equations.view.nominal
+            means[:, equation.col] = (values if is_nominal else scores[0]).mean(axis=1, dtype=float)
             self.values[equation.col] = values
             self.design[:, equation.own_terms[:, None], equation.gaps] = scores.swapaxes(0, 1)
         return means

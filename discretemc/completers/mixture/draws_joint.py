@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from discretemc._utils.arrays import Floats, Integers
+from discretemc._utils.arrays import Floats, Integers, Singles
 from discretemc.completers.mixture.sampler import Prior, Sampler
 from discretemc.completers.mixture.views import View
 
@@ -15,7 +15,7 @@ _FEWEST_DONORS = 5
 _FEWEST_ROWS = 400
 _MOST_REGRESSED_CATEGORIES = 50
 _FEWEST_COLUMNS_WITH_GAPS = 3
-_FIRST_SWEEPS = 6
+_FIRST_SWEEPS, _SETTLING_SWEEPS = 6, 40
 _TRIAL_ROWS, _TRIAL_SWEEPS, _TRIAL_CHAINS, _TRIAL_INDICATORS = 4000, 8, 2, 40
 _LEAST_GAIN, _LEAST_Z = 0.02, 2.0
 _ONE_COMPONENT = Prior(0, 0.25, 1e-5)
@@ -35,6 +35,20 @@ def _started(
     return Sampler(*data, n_components, seeds + 1, prior, first.filled)
 
 
+def gaussian_fills(table: Floats, view: View, n_categories: Integers, seeds: Integers) -> Singles:
+    """The view's columns, as [chain, row, column], with each row's gaps drawn together."""
+    sampler = _started(table, view, n_categories, 1, seeds)
+    sampler.run(_SETTLING_SWEEPS, draws_parameters=True)
+    return sampler.filled
+
+
+def scores_of(table: Floats, view: View) -> Floats:
+    """The table on the scale of the traces: each column of numbers through its link."""
+    scores = table.copy()
+    scores[:, view.numeric] = view.encode(table)[0][:, : len(view.numeric)]
+    return scores
+
+
 def components_for(n_rows: int) -> int:
     return int(np.clip(n_rows // _ROWS_PER_COMPONENT // 8 * 8, 8, _MOST_COMPONENTS))
 
@@ -49,7 +63,7 @@ def needs_mixture(
     """
     if len(table) < _FEWEST_ROWS:
         return False
-    has_gaps = np.isnan(table).any(axis=0)
+    has_gaps = np.asarray(np.isnan(table).any(axis=0))
     if n_categories[has_gaps].sum() > _MOST_REGRESSED_CATEGORIES:
         return True
     has_gaps = has_gaps[view.numeric]

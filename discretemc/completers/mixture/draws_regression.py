@@ -32,7 +32,7 @@ def _sums(design: Singles, weights: Reals) -> Floats:
 
 
 def _solve(matrices: Floats, vectors: Floats) -> Floats:
-    return np.linalg.solve(matrices, vectors[..., None])[..., 0]
+    return np.asarray(np.linalg.solve(matrices, vectors[..., None])[..., 0], float)
 
 
 def _penalty(n_terms: int, ridge: float) -> Floats:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from functools import cached_property
 from os import PathLike
 from typing import Any, Self
 
@@ -32,6 +33,7 @@ _MOST_FEATURES = 24
 _ENTRIES_AT_ONCE = 2**20
 _UNFORESEEN = 1e-6
 _VALLEY = 3  # times rarer
+_ENSEMBLE_ATTRIBUTES = "posterior_", "n_components_", "level_counts_", "seed_"
 
 
 class BayesianMixture(PredictiveCompleter):
@@ -289,15 +291,28 @@ class BayesianMixture(PredictiveCompleter):
         return draw_chains(seen, table, lines, col_codes, n_draws, seed, thread_count(self.n_jobs))
 
     def for_draws(self, observations: Observations) -> "BayesianMixture":
-        """A copy whose fit leaves out the ensemble, which draws do not use."""
-        return _DrawsOnly(**self.get_params(deep=False))
+        """A copy whose fit puts off the ensemble, which draws do not use."""
+        return _LazyMixture(**self.get_params(deep=False))
 
 
-class _DrawsOnly(BayesianMixture):
-    """It can only ``sample``."""
+class _LazyMixture(BayesianMixture):
+    """It fits the ensemble when an answer first needs it."""
 
     def fit_codes(self, observations: Observations) -> None:
         self._take_in(observations)
+        vars(self).pop("_fitted", None)
+
+    @cached_property
+    def _fitted(self) -> BayesianMixture:
+        return BayesianMixture(**self.get_params(deep=False)).fit(self.observations_)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _ENSEMBLE_ATTRIBUTES and self.__sklearn_is_fitted__():
+            return getattr(self._fitted, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def for_new_rows(self, known: Observations) -> Any:
+        return self._fitted.for_new_rows(known)
 
 
 def _hedged(probabilities: Floats) -> Floats:
