@@ -111,3 +111,10 @@ def test_partial_fit_gives_a_new_variable_its_own_scale():
 def test_a_column_of_signs_keeps_its_three_levels():
     table = pd.DataFrame({"sign": [-1, 0, 1] * 5, "change": [-2, -1, 0, 1, 2] * 3})
     assert Observations.from_table(table).levels_of("sign").tolist() == [-1, 0, 1]
+
+
+def test_a_well_filled_column_that_stops_one_short_has_a_scale_of_its_own():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(1, 7, (500, 4)), columns=list("abcd"))
+    table["education"] = rng.choice([1, 2, 3, 4, 5], 500, p=[0.1, 0.1, 0.5, 0.15, 0.15])
+    assert dmc.Schema.infer(table)["education"].levels == (1, 2, 3, 4, 5)

@@ -26,6 +26,7 @@ _HANDFUL_OF_COLUMNS = 10
 _EVIDENCE_IF_FULL = 5
 _EVIDENCE_IF_FEW_COLUMNS = 15
 _EVIDENCE_IF_THIN = 50
+_ENTRIES_AT_A_TRUE_TOP = 20
 
 
 def _has_many_columns(pool: Tally) -> bool:
@@ -86,6 +87,7 @@ def _lacking_levels(pool: Tally, is_full: Bools) -> Bools:
     # One that tails off just short of the top is a poor film, not a shorter scale.
     is_unbroken = level[pool.ends] - level[pool.starts] == pool.n_distinct - 1
     tails_off = (pool.n_distinct > 2) & (pool.counts[pool.ends] < pool.n_entries / 5)
+    tails_off &= ~(is_full & (pool.counts[pool.ends] >= _ENTRIES_AT_A_TRUE_TOP))
     is_one_short = level[pool.ends] == len(pool.levels) - 2
     return lacks_levels & ~(is_unbroken & tails_off & is_one_short)
 
