@@ -15,7 +15,7 @@ validation:
 
 markdown_extensions:
   - toc: {permalink: true}
-  - pymdownx.highlight: {noclasses: true, pygments_style: friendly}
+  - pymdownx.highlight: {noclasses: true, pygments_style: xcode}
   - pymdownx.superfences
 
 plugins:
