@@ -183,7 +183,7 @@ def complete(
     derived : dict or False, optional
         By column, a function of the table or an expression, such as ``"weight / height**2"``, that
         fills must agree with. Sums, differences and means are found anyway, unless this is False.
-    loss : {"squared", "absolute", "zero_one"} or dict, optional
+    loss : "squared", "absolute", "zero_one" or dict, optional
         Whether a fill is the level nearest the mean, the median, or the likeliest level. By
         default it is the nearest to the mean of those that the model does not find unlikely.
     schema : Schema, optional
@@ -197,7 +197,8 @@ def complete(
 
     Returns
     -------
-    The same type, index, columns and dtypes as ``table``; a dense array for a sparse matrix.
+    table
+        The same type, index, columns and dtypes as given; a dense array for a sparse matrix.
 
     Examples
     --------

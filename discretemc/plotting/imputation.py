@@ -35,7 +35,7 @@ def plot_gaps(table: Any, *, ax: Axes | None = None) -> Figure:
 
     Parameters
     ----------
-    table : table, or the result of ``complete_multiple``
+    table : table or MultipleImputation
         Of many columns, the 40 with the most gaps are shown.
     ax : Matplotlib axes, optional
 
@@ -103,7 +103,8 @@ def plot_traces(draws: MultipleImputation, columns: Iterable[Any] | None = None)
 
     Parameters
     ----------
-    draws : the result of ``complete_multiple``
+    draws : MultipleImputation
+        The result of ``complete_multiple``.
     columns : list, optional
         By default the 12 with the most gaps.
 
@@ -132,7 +133,8 @@ def plot_imputed(draws: MultipleImputation, columns: Iterable[Any] | None = None
 
     Parameters
     ----------
-    draws : the result of ``complete_multiple``
+    draws : MultipleImputation
+        The result of ``complete_multiple``.
     columns : list, optional
         By default the 12 with the most gaps.
 

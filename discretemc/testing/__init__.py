@@ -83,11 +83,9 @@ def parametrize_with_checks(completers: Iterable[Any]) -> Any:
 
     Examples
     --------
-    ::
-
-        @dmc.testing.parametrize_with_checks(["knn", MyCompleter(rank=2)])
-        def test_conforms(completer, check):
-            check(completer)
+    >>> @parametrize_with_checks(["doublemean", "twofactor"])
+    ... def test_conforms(completer, check):
+    ...     check(completer)
     """
     import pytest
 
