@@ -12,14 +12,15 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
-from toys import built_in_methods
+from toys import built_in_estimators, built_in_methods
 
 import discretemc as dmc
 from discretemc.datasets import make_counts, make_ratings
 from discretemc.filling import EmptyColumnWarning
 from discretemc.registry import resolve
 
-pytestmark = pytest.mark.parametrize("name", built_in_methods())
+each_method = pytest.mark.parametrize("name", built_in_methods())
+each_estimator = pytest.mark.parametrize("name", built_in_estimators())
 
 RATINGS = make_ratings(40, 12, rank=2, density=0.85, random_state=0).train.to_array()
 
@@ -43,6 +44,7 @@ def assert_finite_and_legal(model):
         assert (model.observations_.scales.snap(answers.ravel(), cols) == answers.ravel()).all()
 
 
+@each_estimator
 def test_counts_with_a_long_tail(name):
     counts = make_counts(60, 30, density=0.7, random_state=0).train.to_array() ** 1.7 // 1
     assert (counts == 1).sum() > 0.7 * np.isfinite(counts).sum()
@@ -52,6 +54,7 @@ def test_counts_with_a_long_tail(name):
     assert every_cell(model).min() >= 1
 
 
+@each_estimator
 def test_zeros_count(name):
     table = RATINGS - 1
     table[0] = [0] * 9 + [np.nan] * 3
@@ -61,6 +64,7 @@ def test_zeros_count(name):
     assert every_cell(model)[0, 9:].mean() < np.nanmean(table[:, 9:]) - 0.7
 
 
+@each_estimator
 def test_the_unit_does_not_matter(name):
     whole, fifths = fit(name, RATINGS), fit(name, RATINGS / 5)
     for method in ("predict_continuous", "predict"):
@@ -69,18 +73,21 @@ def test_the_unit_does_not_matter(name):
         )
 
 
+@each_estimator
 @pytest.mark.parametrize("value", [0.0, 3.0, 0.1234])
 def test_every_value_equal(name, value):
     model = fit(name, RATINGS * 0 + value)
     np.testing.assert_allclose(every_cell(model, "predict"), value, atol=1e-6)
 
 
+@each_estimator
 def test_one_observed_cell(name):
     table = np.full((3, 3), np.nan)
     table[1, 2] = 4
     np.testing.assert_allclose(every_cell(fit(name, table), "predict"), 4)
 
 
+@each_method
 def test_every_way_to_write_a_gap_and_every_memory_layout(name):
     def every_entry_stored(index_dtype):
         matrix = sparse.csr_array(RATINGS)
@@ -101,6 +108,7 @@ def test_every_way_to_write_a_gap_and_every_memory_layout(name):
         np.testing.assert_array_equal(table, RATINGS)
 
 
+@each_method
 @pytest.mark.parametrize(("value", "cause"), [(np.inf, "infinite"), (6, "not among the levels")])
 def test_a_bad_value_is_named(name, value, cause):
     table = pd.DataFrame(RATINGS).rename(index="u{}".format, columns="q{}".format)
@@ -109,6 +117,7 @@ def test_a_bad_value_is_named(name, value, cause):
         dmc.complete(table, name, levels=[1, 2, 3, 4, 5])
 
 
+@each_estimator
 def test_a_column_of_one_level_and_a_row_with_no_entries(name):
     table = RATINGS.copy()
     table[:, 0], table[0] = table[:, 0] * 0 + 5, np.nan
@@ -119,6 +128,7 @@ def test_a_column_of_one_level_and_a_row_with_no_entries(name):
     assert np.abs(estimates[0] - np.nanmean(table, axis=0)).mean() < 0.4
 
 
+@each_method
 def test_an_unfitted_model_is_not_saved(name, tmp_path):
     with pytest.raises(NotFittedError):
         dmc.save(dmc.create(name), tmp_path / "model.dmc")
@@ -129,6 +139,7 @@ def threaded_estimates(name):
     return every_cell(fit(name, RATINGS, n_jobs=2))
 
 
+@each_method
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_one_seed_gives_one_result_in_threads_and_in_a_forked_child(name):
     expected = threaded_estimates(name)
@@ -158,6 +169,7 @@ TINY_TABLES = st.sampled_from(VALUES).flatmap(
 )
 
 
+@each_method
 @settings(max_examples=12)
 @given(table=TINY_TABLES)
 @example(table=np.array([[0, np.nan], [0, np.nan], [np.nan, 1], [np.nan, np.nan]]))
@@ -170,7 +182,17 @@ def test_tiny_ragged_and_degenerate_tables(name, table):
     model = fit(name, table)
     assert_finite_and_legal(model)
     assert len(model.recommend(n=2)) == np.minimum(is_gap.sum(axis=1), 2).sum()
+    if model.is_ranker:
+        return
     with warnings.catch_warnings(action="ignore", category=EmptyColumnWarning):
         filled = dmc.Imputer(name, random_state=0, n_jobs=1).fit_transform(table)
     np.testing.assert_array_equal(filled[~is_gap], table[~is_gap])
     assert (np.isfinite(filled) == ~is_gap.all(axis=0)).all()
+
+
+@pytest.mark.parametrize("name", sorted({*built_in_methods()} - {*built_in_estimators()}))
+def test_a_ranker_refuses_to_fill(name):
+    with pytest.raises(ValueError, match="only ranks columns"):
+        dmc.complete(RATINGS, name)
+    with pytest.raises(ValueError, match="only ranks columns"):
+        dmc.Imputer(name).fit_transform(RATINGS)

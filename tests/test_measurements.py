@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import ndtri
-from toys import built_in_methods
+from toys import built_in_estimators
 
 import discretemc as dmc
 from discretemc.completers.latent.links import Links
@@ -122,7 +122,7 @@ def test_values_that_span_decades_are_filled_within_twofold():
     assert np.abs(np.log2(ratios[table.isna()])).max() < 1
 
 
-@pytest.mark.parametrize("method", built_in_methods())
+@pytest.mark.parametrize("method", built_in_estimators())
 def test_no_fill_is_negative_or_out_of_bounds(method):
     table = pd.read_csv(CASES / "percentages.csv")
     filled = dmc.complete(table, method, bounds={"pct0": (1, 100)}, random_state=0)

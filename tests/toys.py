@@ -5,6 +5,8 @@ from importlib import metadata
 import numpy as np
 import pandas as pd
 
+import discretemc as dmc
+
 
 class ColumnMeans:
     """The least that a plugin can be: fit and predict, with no base class."""
@@ -46,3 +48,8 @@ class RefilledSVD:
 def built_in_methods():
     points = metadata.distribution("discretemc").entry_points
     return sorted(point.name for point in points if point.group.startswith("discretemc."))
+
+
+def built_in_estimators():
+    """The methods that estimate values, which a pure ranker does not."""
+    return [name for name in built_in_methods() if not dmc.create(name).is_ranker]
