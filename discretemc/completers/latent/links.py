@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
 from discretemc._kernels import indexing, predictive
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Offsets, Singles
@@ -20,10 +20,22 @@ _SURE_DEVIATIONS = 2.0
 _THIN_SHARE = 1e-3
 
 
-def _mean_excess(means: Floats, deviations: Floats) -> Floats:
-    """The mean of the positive part of normal values."""
-    z = means / deviations
-    return deviations * (z * ndtr(z) + np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
+class _Pieces(NamedTuple):
+    """Each link as a function that is linear between its cuts, as ``expected_values`` takes it."""
+
+    offsets: Offsets
+    cuts: Singles
+    starts: Floats
+    slopes: Floats
+    jumps: Floats
+    bends: Floats
+
+    @classmethod
+    def of(
+        cls, offsets: Offsets, cuts: Floats, starts: Floats, slopes: Floats, jumps: Floats
+    ) -> "_Pieces":
+        padded = np.append(cuts, np.zeros(8)).astype(np.float32)
+        return cls(offsets, padded, starts, slopes, jumps, slopes - np.roll(slopes, 1))
 
 
 @record("ordinal.links")
@@ -181,23 +193,60 @@ class Links:
         How a curved link goes on where the values run out is a guess, and a steep one would swamp
         the mean. So the mean goes there only as far as the value is nearly sure to.
         """
+        link = self.of_column[cols]
         if self.ends is None or not self.is_ramp.any():
-            return self._mean(means, deviations, cols, n_threads)
-        held, link = self._without_thin_top, self.of_column[cols]
-        values, slopes = held._mean(means, deviations, cols, n_threads), held._slopes(self.cuts)
-        first, last = self.offsets[:-1], self.offsets[1:] - 1
-        low, high = self._latent_ends
-        for side, end, slope in (
-            (-1, np.minimum(low, self.cuts[first]), slopes[first]),
-            (1, np.maximum(high, self.cuts[last]), slopes[last - 1]),
-        ):
-            cells = np.flatnonzero((np.isfinite(end) & ~self._is_straight)[link])
-            mean, deviation, col = means[cells], deviations[cells], cols[cells]
-            edge = end[link[cells]]
-            excess = slope[link[cells]] * _mean_excess(side * (mean - edge), deviation)
-            sure = self.decode(mean - side * _SURE_DEVIATIONS * deviation, col)
-            values[cells] += side * (np.maximum(side * (sure - held.decode(edge, col)), 0) - excess)
+            values = predictive.expected_values(means, deviations, link, *self._pieces, n_threads)
+            return self._keep_sign(values, cols)
+        values = predictive.expected_values(means, deviations, link, *self._held_pieces, n_threads)
+        for side, (edges, limits) in zip((-1, 1), self._holds, strict=True):
+            sure = means - side * _SURE_DEVIATIONS * deviations
+            cells = np.flatnonzero(side * sure > (side * edges)[link])
+            if len(cells):
+                beyond = self.decode(sure[cells], cols[cells]) - limits[link[cells]]
+                values[cells] += side * np.maximum(side * beyond, 0)
         return values
+
+    @cached_property
+    def _pieces(self) -> _Pieces:
+        jumps = self.lows - np.roll(self.highs, 1)
+        return _Pieces.of(self.offsets, self.cuts, self.lows, self._slopes(self.cuts), jumps)
+
+    @cached_property
+    def _outer_cuts(self) -> tuple[Floats, Floats]:
+        """Where each curved link's values and cuts have both run out; infinite for other links."""
+        low, high = self._latent_ends
+        low = np.minimum(low, self.cuts[self.offsets[:-1]])
+        high = np.maximum(high, self.cuts[self.offsets[1:] - 1])
+        return np.where(self._is_straight, -np.inf, low), np.where(self._is_straight, np.inf, high)
+
+    @cached_property
+    def _holds(self) -> list[tuple[Floats, Floats]]:
+        """Below and then above: the latent value from which each link is held, and its value."""
+        links = np.arange(len(self.offsets) - 1, dtype=np.int32)
+        held = replace(self._without_thin_top, of_column=links)
+        low, high = self._outer_cuts
+        bottoms, tops = (held.decode(np.nan_to_num(e, posinf=0, neginf=0), links) for e in (low, high))
+        thin_cuts = np.where(held.highs < self.highs, self.cuts, np.inf)
+        high = np.minimum(high, np.minimum.reduceat(thin_cuts, self.offsets[:-1]))
+        return [(low, bottoms), (high, tops)]
+
+    @cached_property
+    def _held_pieces(self) -> _Pieces:
+        """With no thin top, and with a level piece added beyond each finite outer cut."""
+        _, _, starts, slopes, jumps, _ = self._without_thin_top._pieces
+        (low, high), ((_, bottoms), (_, tops)) = self._outer_cuts, self._holds
+        has_low, has_high = np.isfinite(low), np.isfinite(high)
+        firsts, lasts = self.offsets[:-1][has_low], self.offsets[1:][has_high] - 1
+        cuts, starts, jumps = self.cuts.copy(), starts.copy(), jumps.copy()
+        cuts[firsts], starts[firsts], jumps[firsts] = low[has_low], bottoms[has_low], 0
+        places = np.append(firsts, lasts)
+        return _Pieces.of(
+            self.offsets + np.append(0, np.cumsum(has_low.astype(int) + has_high)),
+            np.insert(cuts, places, np.append(low[has_low], high[has_high])),
+            np.insert(starts, places, np.append(bottoms[has_low], tops[has_high])),
+            np.insert(slopes, places, 0),
+            np.insert(jumps, places, 0),
+        )
 
     @cached_property
     def _without_thin_top(self) -> "Links":
@@ -208,19 +257,3 @@ class Links:
         is_thin &= self.is_ramp & ~self.is_fixed_slot & np.isfinite(self._latent_ends[1])[link]
         tops = np.minimum.reduceat(np.where(is_thin, self.lows, np.inf), self.offsets[:-1])[link]
         return replace(self, lows=np.minimum(self.lows, tops), highs=np.minimum(self.highs, tops))
-
-    def _mean(self, means: Floats, deviations: Floats, cols: Codes, n_threads: int) -> Floats:
-        slopes = self._slopes(self.cuts)
-        values = predictive.expected_values(
-            means,
-            deviations,
-            self.of_column[cols],
-            self.offsets,
-            np.append(self.cuts, np.zeros(8)).astype(np.float32),
-            self.lows,
-            slopes,
-            self.lows - np.roll(self.highs, 1),
-            slopes - np.roll(slopes, 1),
-            n_threads,
-        )
-        return self._keep_sign(values, cols)

@@ -12,6 +12,7 @@ from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles
 from discretemc._utils.records import record
 from discretemc.completers.latent.links import Links
 from discretemc.completers.mixture.members import Encoded, Member, Normals
+from discretemc.completers.mixture.remembered import RememberedRows
 from discretemc.completers.mixture.trees.last_pass import (
     CHECKED_ROWS,
     LastPass,
@@ -70,6 +71,10 @@ class Posterior:
         of_column = np.zeros(self.weights.shape[1] + 1, np.int32)
         of_column[view.numeric] = np.arange(len(view.numeric))
         return replace(view.links, of_column=of_column)
+
+    @cached_property
+    def _remembered(self) -> RememberedRows:
+        return RememberedRows()
 
     def _is_modelled(self, cols: Integers) -> Bools:
         return np.isin(cols, self.views[0].numeric)
@@ -151,7 +156,11 @@ class Posterior:
         rows, cols = np.nonzero(~np.isnan(table[:CHECKED_ROWS]) & is_number)
         checked[rows, cols] = self._means(table, rows, cols, n_threads)
         sizes = np.array([len(self.categories.get(col, ())) for col in range(table.shape[1])])
-        return replace(self, last_pass=fit_last_pass(own, filled, sizes, rng, n_threads, checked))
+        last_pass = fit_last_pass(own, filled, sizes, rng, n_threads, checked)
+        posterior = replace(self, last_pass=last_pass)
+        if last_pass is not None:
+            posterior._remembered.keep(table, last_pass.refine(own, filled, n_threads))
+        return posterior
 
     def expect(self, table: Floats, rows: Integers, cols: Integers, n_threads: int) -> Floats:
         """The mean of each cell of numbers."""
@@ -167,7 +176,10 @@ class Posterior:
         for start in range(0, len(gaps), _CELLS_AT_ONCE):
             cells = gaps[start : start + _CELLS_AT_ONCE]
             distinct, positions = np.unique(rows[cells], return_inverse=True)
-            refined = self.last_pass.refine(*self._filled(table[distinct], n_threads), n_threads)
+            refined, is_known = self._remembered.find(table[distinct])
+            if not is_known.all():
+                own, filled = self._filled(table[distinct[~is_known]], n_threads)
+                refined[~is_known] = self.last_pass.refine(own, filled, n_threads)
             means[cells] = refined[positions, cols[cells]]
         return means
 
