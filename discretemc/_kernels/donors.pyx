@@ -6,11 +6,12 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport exp, isnan, log
 from libc.stdint cimport int32_t
 
-from discretemc._kernels.simd cimport f32x8, load8, splat8, store8
+from discretemc._kernels.simd cimport f32x8, load8, splat8, store8, sum8
 
 
 cdef extern from "comparing.h" nogil:
     f32x8 if_equal(f32x8 a, f32x8 b, f32x8 v)
+    f32x8 if_above(f32x8 a, f32x8 b, f32x8 v)
 
 
 cdef struct Pool:
@@ -44,14 +45,16 @@ cdef void weigh_donors(
     const Pool *pool, const float *row, const float *rewards, int itself, float *scores,
     int32_t *near, float *means, float *evidence,
 ) noexcept nogil:
-    cdef Py_ssize_t col, k, n_near = 0
+    cdef Py_ssize_t col, block, first, k, n_near = 0
     cdef double weight, total, weighted, top
     cdef float x, score, lowest = pool.least - pool.penalty
     score_pool(pool, row, rewards, scores)
-    for k in range(pool.size):
-        if scores[k] > lowest and k != itself:
-            near[n_near] = k
-            n_near += 1
+    for block in range(pool.size // 8):
+        first = 8 * block
+        if sum8(if_above(load8(scores + first), splat8(lowest), splat8(1))):
+            for k in range(first, first + 8):
+                near[n_near] = k
+                n_near += (scores[k] > lowest) & (k != itself)
     for col in range(pool.n_cols):
         total = weighted = top = 0
         for k in range(n_near):

@@ -21,6 +21,7 @@ from .mixture_rows cimport (
     row_floats,
     row_in,
     score_row,
+    total_of,
     triangle,
 )
 from .simd cimport flush_denormals, restore_denormals
@@ -74,7 +75,8 @@ cdef inline void summarize(
 ) noexcept nogil:
     """Weight, mean and variance of each of the heaviest components, and last of all the rest."""
     cdef Py_ssize_t _part, k, best
-    cdef double weight = 1e-30, first = 0, second = 0
+    cdef pack weights, offsets, masses = every(0), firsts = every(0), seconds = every(0)
+    cdef float weight, mean
     for _part in range(n_parts - 1):
         best = 0
         for k in range(n):
@@ -83,12 +85,17 @@ cdef inline void summarize(
         out[0], out[1], out[2] = cell.weights[best] / total, cell.means[best], cell.variances[best]
         cell.weights[best] = 0
         out += 3
-    for k in range(n):
-        weight += cell.weights[k]
-        first += <double>cell.weights[k] * cell.means[k]
-        second += cell.weights[k] * (<double>cell.means[k] * cell.means[k] + cell.variances[k])
-    first /= weight
-    out[0], out[1], out[2] = weight / total, first, max(second / weight - first * first, 1e-12)
+    for k in range(n // LANES):
+        weights = load(cell.weights + k * LANES)
+        masses += weights
+        firsts += weights * load(cell.means + k * LANES)
+    weight = total_of(masses) + 1e-30
+    mean = total_of(firsts) / weight
+    for k in range(n // LANES):
+        offsets = load(cell.means + k * LANES) - every(mean)
+        offsets = offsets * offsets + load(cell.variances + k * LANES)
+        seconds += load(cell.weights + k * LANES) * offsets
+    out[0], out[1], out[2] = weight / total, mean, max(total_of(seconds) / weight, 1e-12)
 
 
 cdef inline void answer_row(

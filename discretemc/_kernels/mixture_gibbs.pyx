@@ -289,6 +289,22 @@ cdef void set_parameters(
         )
 
 
+cdef void sort_by_label(
+    const int32_t *labels, Py_ssize_t n, Py_ssize_t n_components, int32_t *order
+) noexcept nogil:
+    """Rows of one component read the same parameters and sums, which then stay in the cache."""
+    cdef int32_t *starts = order + n
+    cdef Py_ssize_t i
+    memset(starts, 0, (n_components + 1) * sizeof(int32_t))
+    for i in range(n):
+        starts[labels[i] + 1] += 1
+    for i in range(n_components):
+        starts[i + 1] += starts[i]
+    for i in range(n):
+        order[starts[labels[i]]] = i
+        starts[labels[i]] += 1
+
+
 def sweep(
     float[:, :, :, ::1] blocks,
     double[:, :, ::1] sums,
@@ -317,7 +333,7 @@ def sweep(
     Unless the parameters are drawn, a row looks only at every eighth sweep at the packs of
     components that had next to no weight for it, which `skipped` marks.
     """
-    cdef Py_ssize_t chain, step, i, k, n = latent.shape[0], d = latent.shape[1]
+    cdef Py_ssize_t chain, step, place, i, k, n = latent.shape[0], d = latent.shape[1]
     cdef Py_ssize_t n_components = sums.shape[1], n_nominal = categories.shape[1]
     cdef const int32_t *codes = &categories[0, 0] if n_nominal else NULL
     cdef Mixture mixture = mixture_of(blocks, 0, n_components, d, n_nominal)
@@ -325,6 +341,7 @@ def sweep(
     n_threads = min(n_threads, blocks.shape[0], 1 + n * n_sweeps * mixture.n_packs // 1000)
     cdef float[:, ::1] scratch = np.empty((n_threads, size + 2 * d + 4 * LANES), np.float32)
     cdef double[:, ::1] wide = np.empty((n_threads, 3 * mixture.n_items + 16))
+    cdef int32_t[:, ::1] order = np.empty((n_threads, n + n_components + 1), np.int32)
     cdef double strength, ridge, concentration, category_strength
     strength, ridge, concentration, category_strength = strengths
     cdef Prior prior
@@ -346,7 +363,9 @@ def sweep(
             stream = mix64(mix64(seeds[chain]) + step)
             for k in range(n_components * mixture.n_items):
                 own[k] = own[k] * memory
-            for i in range(n):
+            sort_by_label(&labels[chain, 0], n, n_components, &order[threadid(), 0])
+            for place in range(n):
+                i = order[threadid(), place]
                 if not is_used[chain, i]:
                     continue
                 if step > 0:

@@ -29,13 +29,15 @@ cdef struct Row:
     Py_ssize_t n_seen, n_gaps
     int32_t *seen
     int32_t *gaps
+    int32_t *scored  # the packs that are not skipped
     float *residuals
     float *factors  # for each pack: P[:, o] r, y, and the triangle of L with its diagonal inverted
     float *scores  # the log of each component's weight times its likelihood
 
 
 cdef inline float *parameters_of(const Mixture *mixture, Py_ssize_t component) noexcept nogil:
-    return mixture.blocks + (component // BLOCK) * mixture.n_items * BLOCK + component % BLOCK
+    cdef size_t place = component  # unsigned, which divides by a shift
+    return mixture.blocks + (place // BLOCK) * mixture.n_items * BLOCK + place % BLOCK
 
 
 cdef inline Py_ssize_t triangle(Py_ssize_t n) noexcept nogil:
@@ -99,69 +101,93 @@ cdef inline void set_slopes(Row *row, const float *means, Py_ssize_t d, float *o
         store(out + (a + 3) * LANES, fourth)
 
 
-cdef inline pack log_likelihood(
-    Row *row, const float *means, Py_ssize_t d, float *y
+cdef inline void eliminate_gap(
+    const Row *row, const float *line, Py_ssize_t a, Py_ssize_t d, float *y
 ) noexcept nogil:
-    """Of the observed values, but for det P. It leaves y and L behind."""
-    cdef const float *precision = means + d * BLOCK
-    cdef const float *line
-    cdef float *root = y + row.n_gaps * LANES
-    cdef float *slopes = y - d * LANES
-    cdef float *own
-    cdef float *other
-    cdef pack residual, entry, pivot, total = every(0)
-    cdef Py_ssize_t a, b
-    set_slopes(row, means, d, slopes)
-    for a in range(row.n_seen):
-        total -= load(row.residuals + a * LANES) * load(slopes + row.seen[a] * LANES)
-    total *= every(0.5)
+    """Line a of L and item a of y, from that gap's line of P."""
+    cdef float *other = y + row.n_gaps * LANES
+    cdef float *own = other + triangle(a) * LANES
+    cdef pack entry, diagonal = load(line + row.gaps[a] * BLOCK), pivot = diagonal
+    cdef pack residual = load(y + (row.gaps[a] - d) * LANES)
+    cdef Py_ssize_t b
+    for b in range(a):
+        entry = less_dot(load(line + row.gaps[b] * BLOCK), own, other, b)
+        entry *= load(other + b * LANES)
+        store(own + b * LANES, entry)
+        pivot -= entry * entry
+        residual -= entry * load(y + b * LANES)
+        other += (b + 1) * LANES
+    # Rounding must not take a pivot to zero.
+    entry = every(1) / root_of(greater(pivot, every(1e-6) * diagonal))
+    store(own + a * LANES, entry)
+    store(y + a * LANES, residual * entry)
+
+
+cdef inline pack log_likelihood(const Row *row, const float *y, pack distance) noexcept nogil:
+    """Of the observed values, but for det P, given y, L and the distance r' P[o, o] r."""
+    cdef const float *root = y + row.n_gaps * LANES
+    cdef pack total = every(0), product = every(1)
+    cdef Py_ssize_t a
     for a in range(row.n_gaps):
-        line, own = precision + row.gaps[a] * d * BLOCK, root + triangle(a) * LANES
-        pivot = load(line + row.gaps[a] * BLOCK)
-        residual = load(slopes + row.gaps[a] * LANES)
-        other = root
-        for b in range(a):
-            entry = less_dot(load(line + row.gaps[b] * BLOCK), own, other, b)
-            entry *= load(other + b * LANES)
-            store(own + b * LANES, entry)
-            pivot -= entry * entry
-            residual -= entry * load(y + b * LANES)
-            other += (b + 1) * LANES
-        # Rounding must not take a pivot to zero.
-        pivot = greater(pivot, every(1e-6) * load(line + row.gaps[a] * BLOCK))
-        entry = every(1) / root_of(pivot)
-        residual *= entry
-        store(own + a * LANES, entry)
-        store(y + a * LANES, residual)
-        total += every(0.5) * (residual * residual - logarithm(pivot))
-    return total
+        distance -= load(y + a * LANES) * load(y + a * LANES)
+        product *= load(root + (triangle(a) + a) * LANES)
+        if a & 3 == 3:  # before the product can overflow
+            total, product = total + logarithm(product), every(1)
+    return total + logarithm(product) - every(0.5) * distance
 
 
 cdef inline void score_row(
     Row *row, const Mixture *mixture, const int32_t *categories, uint64_t skipped
 ) noexcept nogil:
-    """A pack whose bit is set in `skipped` gets no weight."""
-    cdef Py_ssize_t group, j, d = mixture.d
+    """A pack whose bit is set in `skipped` gets no weight.
+
+    Each step is taken for all the packs in turn, so that none waits for its own last result.
+    """
+    cdef Py_ssize_t group, a, j, k, n_scored = 0, d = mixture.d
     cdef const float *parameters
-    cdef pack score
+    cdef float *y
+    cdef pack score, distance
     for group in range(mixture.n_packs):
-        if group < 64 and skipped >> group & 1:
-            store(row.scores + group * LANES, every(-1e30))
-            continue
+        store(row.scores + group * LANES, every(-1e30))
+        row.scored[n_scored] = group
+        n_scored += (group >= 64) | (~skipped >> (group & 63) & 1)
+    for k in range(n_scored):
+        group = row.scored[k]
+        y, distance = factors_of(row, group), every(0)
+        set_slopes(row, parameters_of(mixture, group * LANES) + BLOCK, d, y - d * LANES)
+        for a in range(row.n_seen):
+            distance += load(row.residuals + a * LANES) * load(y + (row.seen[a] - d) * LANES)
+        store(row.scores + group * LANES, distance)
+    for a in range(row.n_gaps):
+        for k in range(n_scored):
+            group = row.scored[k]
+            parameters = parameters_of(mixture, group * LANES) + (1 + d + row.gaps[a] * d) * BLOCK
+            eliminate_gap(row, parameters, a, d, factors_of(row, group))
+    for k in range(n_scored):
+        group = row.scored[k]
         parameters = parameters_of(mixture, group * LANES)
         score = load(parameters)
         for j in range(mixture.n_nominal):
             if categories[j] >= 0:
                 score += load(parameters + (1 + d + d * d + categories[j]) * BLOCK)
-        score += log_likelihood(row, parameters + BLOCK, d, factors_of(row, group))
+        score += log_likelihood(row, factors_of(row, group), load(row.scores + group * LANES))
         store(row.scores + group * LANES, score)
+
+
+cdef inline float total_of(pack values) noexcept nogil:
+    cdef float lanes[LANES]
+    cdef float total = 0
+    cdef Py_ssize_t k
+    store(lanes, values)
+    for k in range(LANES):
+        total += lanes[k]
+    return total
 
 
 cdef inline float exponentiate(const float *scores, float *out, Py_ssize_t n_packs) noexcept nogil:
     """Write weights in proportion to exp(scores), and return their sum."""
     cdef float lanes[LANES]
     cdef pack weights, highest = load(scores), sums = every(0)
-    cdef float total = 0
     cdef Py_ssize_t k
     for k in range(1, n_packs):
         highest = greater(highest, load(scores + k * LANES))
@@ -173,10 +199,7 @@ cdef inline float exponentiate(const float *scores, float *out, Py_ssize_t n_pac
         weights = density(root_of(every(2) * (highest - load(scores + k * LANES))))
         store(out + k * LANES, weights)
         sums += weights
-    store(lanes, sums)
-    for k in range(LANES):
-        total += lanes[k]
-    return total
+    return total_of(sums)
 
 
 cdef inline bint is_light(const float *weights, float least) noexcept nogil:
@@ -191,7 +214,7 @@ cdef inline Py_ssize_t row_floats(const Mixture *mixture) noexcept nogil:
     """The scratch that a Row needs, in whole cache lines."""
     cdef Py_ssize_t d = mixture.d
     cdef Py_ssize_t per_pack = 1 + 2 * d + triangle(d)
-    return (2 * d + (d + mixture.n_packs * per_pack) * LANES + 47) // 16 * 16
+    return (2 * d + mixture.n_packs + (d + mixture.n_packs * per_pack) * LANES + 47) // 16 * 16
 
 
 cdef inline Row row_in(float *scratch, const Mixture *mixture) noexcept nogil:
@@ -203,6 +226,7 @@ cdef inline Row row_in(float *scratch, const Mixture *mixture) noexcept nogil:
     row.factors = row.residuals + d * LANES
     row.seen = <int32_t *>(row.factors + mixture.n_packs * (2 * d + triangle(d)) * LANES)
     row.gaps = row.seen + d
+    row.scored = row.gaps + d
     return row
 
 

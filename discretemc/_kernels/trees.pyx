@@ -73,32 +73,67 @@ cdef inline f32x8 gains(f32x8 total, f32x8 count, float n) noexcept nogil:
     return if_above(pairs, splat8(0), total * total / pairs)
 
 
-cdef inline void try_block(
-    const Task *task, Growth *growth, const int32_t *rows, int n, int first, Split *best
+cdef inline void try_blocks(
+    const Task *task, Growth *growth, const int32_t *rows, int n, int first, int n_blocks,
+    Split *best,
 ) noexcept nogil:
-    """Cut each of eight features at a random point of its range, with its gaps on either side."""
+    """Cut each feature of up to three blocks of eight at a random point of its range, with its
+    gaps on either side."""
     cdef const float *features = task.features + first
-    cdef f32x8 x, score, cut, one = splat8(1), low = splat8(INFINITY), high = splat8(-INFINITY)
-    cdef f32x8 n_above = splat8(0), above = splat8(0), n_gaps = splat8(0), gaps = splat8(0)
-    cdef float cuts[8]
-    cdef float found[16]
-    cdef int i
+    cdef f32x8 x, score, top = splat8(0), one = splat8(1)
+    cdef f32x8[3] low, high, cut, n_above, above, n_gaps, gaps
+    cdef float cuts[24]
+    cdef float found[48]
+    cdef float tops[8]
+    cdef float gain = 0
+    cdef int i, b
+    for b in range(n_blocks):
+        low[b], high[b] = splat8(INFINITY), splat8(-INFINITY)
+        n_above[b] = above[b] = n_gaps[b] = gaps[b] = splat8(0)
     for i in range(n):
-        x = load8(features + rows[i] * task.width)
-        low, high = lower_of(x, low), higher_of(x, high)
-    cut = low + fractions8(next_bits(growth)) * (high - low)
+        for b in range(n_blocks):
+            x = load8(features + rows[i] * task.width + 8 * b)
+            low[b], high[b] = lower_of(x, low[b]), higher_of(x, high[b])
+    for b in range(n_blocks):
+        cut[b] = low[b] + fractions8(next_bits(growth)) * (high[b] - low[b])
     for i in range(n):
-        x, score = load8(features + rows[i] * task.width), splat8(growth.scores[i])
-        n_above += if_above(x, cut, one)
-        above += if_above(x, cut, score)
-        n_gaps += if_nan(x, one)
-        gaps += if_nan(x, score)
-    store8(cuts, cut)
-    store8(found, gains(above, n_above, n))
-    store8(found + 8, gains(above + gaps, n_above + n_gaps, n))
-    for i in range(16):
-        if found[i] > best.gain:
-            best[0] = Split(found[i], cuts[i & 7], 2 * (first + (i & 7)) + (i >> 3))
+        score = splat8(growth.scores[i])
+        for b in range(n_blocks):
+            x = load8(features + rows[i] * task.width + 8 * b)
+            n_above[b] += if_above(x, cut[b], one)
+            above[b] += if_above(x, cut[b], score)
+            n_gaps[b] += if_nan(x, one)
+            gaps[b] += if_nan(x, score)
+    for b in range(n_blocks):
+        store8(cuts + 8 * b, cut[b])
+        store8(found + 16 * b, gains(above[b], n_above[b], n))
+        store8(found + 16 * b + 8, gains(above[b] + gaps[b], n_above[b] + n_gaps[b], n))
+        top = higher_of(load8(found + 16 * b), higher_of(load8(found + 16 * b + 8), top))
+    store8(tops, top)
+    for i in range(8):
+        gain = max(gain, tops[i])
+    if gain > best.gain:
+        i = 0
+        while found[i] != gain:
+            i += 1
+        b = 8 * (i >> 4) + (i & 7)
+        best[0] = Split(gain, cuts[b], 2 * (first + b) + (i >> 3 & 1))
+
+
+cdef inline Split best_split(
+    const Task *task, Growth *growth, const int32_t *rows, int n
+) noexcept nogil:
+    """The number of blocks is a constant in each call, so that their sums stay in registers."""
+    cdef Split best = Split(0, 0, 0)
+    cdef int first
+    for first in range(0, task.width, 24):
+        if task.width - first == 8:
+            try_blocks(task, growth, rows, n, first, 1, &best)
+        elif task.width - first == 16:
+            try_blocks(task, growth, rows, n, first, 2, &best)
+        else:
+            try_blocks(task, growth, rows, n, first, 3, &best)
+    return best
 
 
 cdef inline bint score_rows(
@@ -150,8 +185,7 @@ cdef void grow_node(
     cdef Split best = Split(0, 0, 0)
     cdef int i, row, is_right, n_left = 0, n_right = 0, child = growth.n_nodes
     if depth < MOST_DEPTH and n >= task.smallest_split and score_rows(task, growth, rows, n):
-        for i in range(task.width // 8):
-            try_block(task, growth, rows, n, 8 * i, &best)
+        best = best_split(task, growth, rows, n)
     if best.gain == 0:
         growth.tree.values[node] = leaf_value(task, growth, rows, n)
         return

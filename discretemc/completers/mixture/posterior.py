@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = 2**11
 _N_PARTS = 3
 _WIDEST_REFINED = 1e3  # from the lowest value to the highest
 _QUANTILE_ROUNDS = 4
-_FARTHEST_MOVE = 4.0
+_FIRST_MOVE, _FARTHEST_MOVE, _SETTLED_MOVE = 0.05, 4.0, 0.005
 _MOVE_ROUNDS = 11
 
 
@@ -238,17 +238,37 @@ def _mean(parts: list[Normals], n_threads: int) -> Floats:
 
 
 def _moved(parts: list[Normals], means: Floats, n_threads: int) -> list[Normals]:
-    """With each cell's normals shifted, by bisection, until its values have that mean.
+    """With each cell's normals shifted until its values have that mean.
 
-    The shift is made behind the links, so that a floor or a heap at zero stays where it is.
+    The shift is made behind the links, so that a floor or a heap at zero stays where it is. It is
+    found by the secant method, or by bisection where that would leave the range still open.
     """
-    shifts, step = np.zeros((len(means), 1), np.float32), _FARTHEST_MOVE
-    moved = parts
+
+    def misses(cells: Integers, shifts: Floats) -> Floats:
+        own = [Normals(part.links, *(array[cells] for array in part[1:])) for part in parts]
+        return _mean(_shifted(own, shifts), n_threads) - means[cells]
+
+    shifts, before, missed = np.zeros(len(means)), np.zeros(len(means)), _mean(parts, n_threads) - means
+    low, high = np.where(missed > 0, -_FARTHEST_MOVE, 0), np.where(missed > 0, 0, _FARTHEST_MOVE)
+    cells = np.flatnonzero(missed)
+    shifts[cells] = -_FIRST_MOVE * np.sign(missed[cells])
     for _ in range(_MOVE_ROUNDS):
-        step /= 2
-        shifts[:, 0] += step * np.sign(means - _mean(moved, n_threads))
-        moved = [part._replace(means=part.means + shifts) for part in parts]
-    return moved
+        tried = shifts[cells]
+        miss = misses(cells, tried)
+        high[cells[miss > 0]], low[cells[miss <= 0]] = tried[miss > 0], tried[miss <= 0]
+        with np.errstate(all="ignore"):
+            secant = tried - (tried - before[cells]) * (miss / (miss - missed[cells]))
+        is_inside = (low[cells] <= secant) & (secant <= high[cells])
+        shifts[cells] = np.where(is_inside, secant, (low[cells] + high[cells]) / 2)
+        before[cells], missed[cells] = tried, miss
+        cells = cells[np.abs(shifts[cells] - tried) > _SETTLED_MOVE]
+        if not len(cells):
+            break
+    return _shifted(parts, shifts)
+
+
+def _shifted(parts: list[Normals], shifts: Floats) -> list[Normals]:
+    return [part._replace(means=part.means + shifts[:, None].astype(np.float32)) for part in parts]
 
 
 def _widened(part: Normals) -> Normals:
