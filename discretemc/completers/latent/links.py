@@ -225,7 +225,9 @@ class Links:
         links = np.arange(len(self.offsets) - 1, dtype=np.int32)
         held = replace(self._without_thin_top, of_column=links)
         low, high = self._outer_cuts
-        bottoms, tops = (held.decode(np.nan_to_num(e, posinf=0, neginf=0), links) for e in (low, high))
+        bottoms, tops = (
+            held.decode(np.nan_to_num(e, posinf=0, neginf=0), links) for e in (low, high)
+        )
         thin_cuts = np.where(held.highs < self.highs, self.cuts, np.inf)
         high = np.minimum(high, np.minimum.reduceat(thin_cuts, self.offsets[:-1]))
         return [(low, bottoms), (high, tops)]

@@ -248,7 +248,11 @@ def _moved(parts: list[Normals], means: Floats, n_threads: int) -> list[Normals]
         own = [Normals(part.links, *(array[cells] for array in part[1:])) for part in parts]
         return _mean(_shifted(own, shifts), n_threads) - means[cells]
 
-    shifts, before, missed = np.zeros(len(means)), np.zeros(len(means)), _mean(parts, n_threads) - means
+    shifts, before, missed = (
+        np.zeros(len(means)),
+        np.zeros(len(means)),
+        _mean(parts, n_threads) - means,
+    )
     low, high = np.where(missed > 0, -_FARTHEST_MOVE, 0), np.where(missed > 0, 0, _FARTHEST_MOVE)
     cells = np.flatnonzero(missed)
     shifts[cells] = -_FIRST_MOVE * np.sign(missed[cells])

@@ -75,9 +75,11 @@ def choose_recipes(
             Recipe(marked, 1, few_chains, 5 * sweeps // 2, Prior(0, ridge, _ONE_FLOOR))
             for ridge in ridges
         ]
-        for size in _sizes(len(table), len(view.numeric), is_large, n_components):
+        sizes = _sizes(len(table), len(view.numeric), is_large, n_components)
+        for size in sizes:
             # Many components tell the categories apart by themselves.
-            own, count = (marked, few_chains) if size <= _FEW_COMPONENTS else (view, chains)
+            own = marked if size <= _FEW_COMPONENTS else view
+            count = chains if size == sizes[-1] and size > _FEW_COMPONENTS else few_chains
             prior = Prior(own.width + 1, pooled_ridge, _MANY_FLOOR, category_strength=1.0)
             mixtures.append(Recipe(own, size, count, sweeps, prior))
     return gaussians + sorted(mixtures, key=lambda recipe: -recipe.n_components)

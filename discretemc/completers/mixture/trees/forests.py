@@ -12,7 +12,7 @@ from discretemc._utils.records import record
 MOST_CLASSES = 64
 
 _MOST_INPUTS = 24
-_FEWEST_TREES, _MOST_TREES = 32, 96
+_FEWEST_TREES, _FEWEST_VOTING_TREES, _MOST_TREES = 24, 32, 96
 _ROWS_IN_ALL_TREES = 64_000
 _SMALLEST_SPLIT = 10
 _SHARE_USED = 0.8
@@ -76,7 +76,7 @@ def grow_classifier(
 ) -> Forest:
     """``inputs`` are the features that it may use, the most promising first."""
     inputs = _padded(inputs)
-    own, n_trees = features.take(inputs, axis=1), _n_trees(len(targets))
+    own, n_trees = features.take(inputs, axis=1), max(_n_trees(len(targets)), _FEWEST_VOTING_TREES)
     splits, children, values, _ = trees.grow(
         own, targets, n_classes, n_trees, _SMALLEST_SPLIT, 1, seed, n_threads
     )
