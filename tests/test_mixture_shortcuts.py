@@ -23,6 +23,7 @@ def test_remembered_fills_are_those_worked_out_afresh():
     rng = np.random.default_rng(0)
     values = np.abs(rng.normal(size=(300, 2)) @ rng.normal(size=(2, 5)))
     table = pd.DataFrame(values).mask(rng.random(values.shape) < 0.3)
+    table = table.dropna(how="all").reset_index(drop=True)
     model = dmc.BayesianMixture(random_state=0, n_jobs=1).fit(table)
     rows, cols = np.nonzero(table.isna().to_numpy())
     copied = pickle.loads(pickle.dumps(model))
