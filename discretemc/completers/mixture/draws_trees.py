@@ -61,7 +61,7 @@ def _axes(design: Singles, own_terms: Integers) -> Singles:
 def _leaves(features: Singles, task: Task, rng: np.random.Generator) -> Integers:
     """Each row's leaf in a new extremely randomised tree."""
     grown = rng.permutation(len(task.seen))[:_MOST_GROWN_ROWS]
-    own, seed = features.take(task.seen[grown], axis=0), rng.integers(2**62)
+    own, seed = features.take(task.seen[grown], axis=0), int(rng.integers(2**62))
     splits, children, values, _ = trees.grow(
         own, task.targets[grown], task.n_classes, 1, _SMALLEST_SPLIT, 1, seed
     )
