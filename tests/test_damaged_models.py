@@ -24,8 +24,8 @@ from discretemc.persistence.models import check_fitted_state
 from discretemc.persistence.shapes import RECORD_SHAPES
 
 FILES = sorted((Path(__file__).parent / "saved_models").glob("*/*.dmc"))
-# A shorter list of positions is as valid as a longer one, so only its checksum can tell.
-OF_ANY_LENGTH = (".features_with_gaps_",)
+# A shorter list of positions, or of chains, is as valid as a longer one: only its checksum can tell.
+OF_ANY_LENGTH = (".features_with_gaps_", ".mixtures.blocks")
 
 
 @cache
@@ -62,7 +62,7 @@ def arrays_in(owner, place):
 @contextmanager
 def swapped(owner, place, array, other):
     def put(value):
-        if isinstance(owner, list):
+        if isinstance(owner, list | dict):
             owner[int(place.rpartition("[")[2][:-1])] = value
         else:
             object.__setattr__(owner, place.rpartition(".")[2], value)
@@ -93,7 +93,7 @@ def test_every_array_of_a_new_model_is_checked(tmp_path):
     for name, model in new_models():
         dmc.save(model, tmp_path / "model.dmc")
         unnoticed[name] = unnoticed_damage(dmc.load(tmp_path / "model.dmc"))
-    assert not {name: places for name, places in unnoticed.items() if places}
+    assert not [f"{name}: {place}" for name, places in unnoticed.items() for place in places]
 
 
 def with_member(members, name, array):

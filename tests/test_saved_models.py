@@ -43,6 +43,8 @@ def test_an_old_model_still_draws_and_learns(path, tmp_path):
         draws = model.sample(asked.rows, asked.cols, 3)
         assert draws.shape == (3, len(asked.rows))
         assert np.isfinite(draws).all()
+    if not asked.new_row:  # a network's new row would be a new column too
+        return
     if hasattr(model, "partial_fit"):
         n_rows = model.observations_.shape[0]
         assert model.partial_fit(asked.new_entries()).observations_.shape[0] == n_rows + 1

@@ -98,6 +98,23 @@ def _indicators_fit_columns(model: Any) -> bool:
     )
 
 
+def _counts_fit_levels(model: Any) -> bool:
+    scales, n_entries = model.observations_.scales, len(model.observations_)
+    return all(
+        counts.dtype == np.int64
+        and counts.shape == (scales.sizes[scales.of_column[col]],)
+        and 0 <= counts.min() <= counts.max() <= n_entries
+        for col, counts in model.level_counts_.items()
+    )
+
+
+def _categories_are_levels(model: Any) -> bool:
+    return all(
+        kept.dtype == np.int64 and 0 <= kept.min() <= kept.max() < len(model.level_counts_[col])
+        for col, kept in model.posterior_.categories.items()
+    )
+
+
 def _row_space_fits_columns(imputer: Any) -> bool:
     coding = getattr(imputer.completer_, "coding_", None)
     return len(imputer.row_space_.mean) == len(coding.col_axis if coding else imputer.col_labels_)
@@ -105,9 +122,22 @@ def _row_space_fits_columns(imputer: Any) -> bool:
 
 def _blocks_fit_sizes(mixtures: Any) -> bool:
     d, offsets = mixtures.n_latent, mixtures.category_offsets
-    shape = -(-mixtures.n_components // 8), 1 + d + d * d + offsets[-1], 8
+    shape = -(-mixtures.n_components // 8), 1 + d + d * d + int(offsets[-1]), 8
     has_shares = offsets[0] == 0 and (np.diff(offsets) > 0).all()
     return bool(mixtures.blocks.size and mixtures.blocks.shape[1:] == shape and has_shares)
+
+
+def _weighs_each_predictor(regression: Any) -> bool:
+    """An undirected network has the fewer predictors."""
+    return len(regression.weights) in (2, 20)
+
+
+def _indicators_name_categories(posterior: Any) -> bool:
+    return all(
+        category < len(posterior.categories[col])
+        for member in posterior.members
+        for col, category in member.view.indicators.tolist()
+    )
 
 
 def _mixtures_fit_view(member: Any) -> bool:
@@ -269,7 +299,7 @@ RECORD_SHAPES: dict[str, Shapes] = {
     },
     "mixture.posterior": {
         "weights": "float64[members, columns]",
-        "members": ("[members]", _members_fit_columns),
+        "members": ("[members]", _members_fit_columns, _indicators_name_categories),
         "fallback.of_column": "[2]",
         "last_pass?.centers": "[columns]",
     },
@@ -287,7 +317,10 @@ RECORD_SHAPES: dict[str, Shapes] = {
         "donors?.pool": "[columns, rows]",
         "forests": _forests_fit_columns,
     },
-    "ties.regression": {"weights": "float64[predictors]", "widths": "float64[2]"},
+    "ties.regression": {
+        "weights": ("float64[predictors]", _weighs_each_predictor),
+        "widths": "float64[2]",
+    },
     "odmc.side": {
         "vectors": "float32[lines + 1, rank]",
         "biases": "float32[lines + 1]",
@@ -326,6 +359,7 @@ MODEL_SHAPES: dict[str, Shapes] = {
         "observations_": "[rows, cols]",
         "feature_axes_?": "float32[attributes, features]",
         "posterior_": _weighs_columns_and_features,
+        "level_counts_": (_counts_fit_levels, _categories_are_levels),
         "posterior_.blocks?.of_column": "[cols + 1]",
     },
     "ODMC": {

@@ -35,6 +35,7 @@ TOPICS = {
     "mixed": Questions(["stars", "yes", "weight", "age", "visits"], {"stars": 2, "weight": 70.5}),
     "unconnected": Questions([0, 5, 2, 7, 1], {0: 2, 1: 4, 3: 3}),
     "decades": Questions(STARS.cols, {0: 20.5, 3: 3000.25, 4: 150.75}),
+    "network": Questions([1, 5, 2, 9, 0], {}, [0, 3, 7, 15, 99]),
     "reals": Questions(STARS.cols, {0: 0.5, 3: -0.25, 4: 0.125}),
     "updated": Questions([0, 8, 2, 5, 1], STARS.new_row, ["u0", "u3", "u16", "u15", "stranger"]),
 }
@@ -71,7 +72,7 @@ def answers(name, model):
         filled = pd.DataFrame(model.transform(TABLES[name]))
         return {f"transform {label}": column.tolist() for label, column in filled.items()}
     asked, found = questions_for(name), {}
-    if hasattr(model, "predict_new_rows"):
+    if asked.new_row and hasattr(model, "predict_new_rows"):
         rows = ["new"] * len(asked.cols)
         found["predict_new_rows"] = model.predict_new_rows(asked.new_entries(), rows, asked.cols)
     if name in ONLY_NEW_ROWS:

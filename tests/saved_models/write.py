@@ -74,6 +74,24 @@ def fitted_on_unconnected_columns(method):
         return make(method).fit(with_user_names(halves))
 
 
+def table_with_categories():
+    """The mixed table with a category, and every row twice, which gives the mixture donors."""
+    table = mixed_table()
+    table["team"] = pd.qcut(table["age"], 3, ["red", "green", "blue"]).astype(object)
+    twins = table.mask(np.random.default_rng(2).random(table.shape) < 0.15)
+    return pd.concat([table, twins.rename("twin of {}".format)])
+
+
+def directed_network():
+    """Ties that are mostly returned in kind."""
+    rng = np.random.default_rng(3)
+    one, other = np.nonzero(np.triu(rng.random((30, 30)) < 0.6, 1))
+    values = rng.integers(1, 6, len(one))
+    edges = {"a": np.append(one, other), "b": np.append(other, one), "w": np.tile(values, 2)}
+    edges = pd.DataFrame(edges).sample(frac=0.85, random_state=0)
+    return dmc.Observations.from_edges(edges, "a", "b", "w", directed=True)
+
+
 def local_models():
     """Each name and its fitted model. A name starts with a topic of questions.py."""
     for method in dmc.describe():
@@ -96,6 +114,11 @@ def local_models():
         for topic, observations in topics.items():
             yield f"{topic}-{method}", make(method).fit(observations)
         yield f"updated-{method}", make(method).fit(STARS).partial_fit(more)
+    for method in ("ordinal", "odmc"):
+        yield f"network-{method}", make(method).fit(directed_network())
+    mixture = dmc.BayesianMixture(8, n_chains=1, random_state=0)
+    yield "mixed-mixture", mixture.fit(table_with_categories())
+    yield "mixed-indicators", dmc.Indicators(make("ordinal")).fit(table_with_categories())
     yield "mixed-softimpute", make("softimpute").fit(topics["mixed"])
     yield "features-ordinal", make("ordinal").fit(STARS, **side_information())
     scattered = make_ratings(60, 40, rank=1, density=0.12, random_state=0).train
