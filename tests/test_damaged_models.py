@@ -24,7 +24,7 @@ from discretemc.persistence.models import check_fitted_state
 from discretemc.persistence.shapes import RECORD_SHAPES
 
 FILES = sorted((Path(__file__).parent / "saved_models").glob("*/*.dmc"))
-# A shorter list of positions, or of chains, is as valid as a longer one: only its checksum can tell.
+# Fewer positions, or fewer chains, are as valid as more, so only the checksum can tell.
 OF_ANY_LENGTH = (".features_with_gaps_", ".mixtures.blocks")
 
 
