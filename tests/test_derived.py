@@ -8,6 +8,7 @@ import pytest
 
 import discretemc as dmc
 from discretemc.filling import TableWarning
+from discretemc.filling.plan import Plan
 
 QUICK = {"random_state": 0, "n_jobs": 1}
 ITEMS = ["q1", "q2", "q3", "q4", "q5", "q6"]
@@ -125,3 +126,16 @@ def test_a_total_that_no_legal_fill_gives_is_reported():
 def test_bad_formulas_are_named(derived, message):
     with pytest.raises((ValueError, TypeError), match=message):
         dmc.complete(with_gaps(bodies()), derived=derived)
+
+
+def test_a_derived_column_that_is_a_part_of_another_keeps_its_bounds():
+    rng = np.random.default_rng(0)
+    now, before, earlier = rng.uniform(0, 50, (3, 60))
+    now[0] = before[0] = 0
+    table = pd.DataFrame({"now": now, "before": before, "earlier": earlier})
+    table = table.assign(step=now - before, last_step=before - earlier)
+    table.loc[0, ["earlier", "last_step"]] = np.nan
+    derived = {"earlier": "before - last_step", "now": "earlier + step + last_step"}
+    plan = Plan(dmc.Schema.infer(table).read(table), None, derived, has_features=False)
+    filled = plan.filled(np.array([1.0, 5.0]))
+    assert filled.loc[0, ["earlier", "last_step"]].tolist() == pytest.approx([0, 0], abs=1e-6)

@@ -182,3 +182,10 @@ def test_a_column_of_nulls_takes_the_type_of_its_fills(make):
     read = schema.read(make({"job": [None], "pay": [None], "hours": [4.0]}))
     filled = read.filled(*read.gaps(read.is_gap), np.array([1.0, 2.5]))
     assert pl.DataFrame(filled).rows() == [("nurse", 2.5, 4.0)]
+
+
+@pytest.mark.parametrize("from_text", [False, True])
+def test_a_common_category_may_be_spelled_as_a_number(from_text):
+    table = pd.DataFrame({"drive": ["4"] * 30 + ["f"] * 15 + ["r"] * 5 + [None]})
+    column = dmc.Schema.infer(table, from_text=from_text)["drive"]
+    assert (column.kind, column.levels) == ("nominal", ("4", "f", "r"))

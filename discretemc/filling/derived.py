@@ -208,8 +208,13 @@ class Derived:
         limited = values.clip(self.low[self.cols], self.high[self.cols])
         is_beyond = np.abs(values - limited) > self.slack
         if is_beyond.any():  # the parts give way, so that the derived value is legal too
+            rows[:, self.cols] = np.where(is_beyond, limited, values)  # it may be a part itself
             self._solve(rows, np.where(is_beyond, limited, observed), is_free[lines])
             self._misses(rows, observed)
+        values = rows[:, self.cols]
+        limited = values.clip(self.low[self.cols], self.high[self.cols])
+        is_rounding = np.abs(values - limited) <= 1e-9 * self.sds[self.cols]
+        rows[:, self.cols] = np.where(is_rounding, limited, values)
         table[lines] = rows
 
     def report(self, table: Floats) -> None:

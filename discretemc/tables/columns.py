@@ -233,7 +233,9 @@ def _numbers_or_text(cells: Distinct, options: Options) -> Verdict:
     others = cells.words[is_other][:100]
     if n_others and all(map(spelling.is_list, others)):
         return Verdict("text", f"lists such as {cells.values[is_other][0]!r}")
-    if n_others and n_numbers >= n_others:
+    # Drives of 4, f and r are categories, even if most are 4.
+    are_categories = is_other.sum() > is_number.sum() and cells.counts[is_other].min() > 1
+    if n_others and n_numbers >= n_others and not are_categories:
         return _stray_word(cells, is_other, options.from_text)
     if n_others and all(map(spelling.is_date, others)):
         return Verdict("date", "dates written as text")
