@@ -41,7 +41,7 @@ def texts(labels):
 
 def test_the_table_shows_the_data_the_answers_and_their_spread(ratings):
     model, rows = ordinal(ratings.train), [9, 3, 4]
-    before, after, doubt = panels(plotting.plot_table(model, rows=rows))
+    before, after, spread = panels(plotting.plot_table(model, rows=rows))
     np.testing.assert_array_equal(before, ratings.train.to_array()[rows])
     is_gap = np.isnan(before)
     cells = np.array(rows)[np.nonzero(is_gap)[0]], np.nonzero(is_gap)[1]
@@ -49,8 +49,8 @@ def test_the_table_shows_the_data_the_answers_and_their_spread(ratings):
     np.testing.assert_array_equal(after[~is_gap], before[~is_gap])
     chances, levels = model.predict_proba(*cells), model.levels_
     variances = chances @ levels**2 - (chances @ levels) ** 2
-    np.testing.assert_allclose(doubt[is_gap] ** 2, variances, atol=1e-4)
-    assert np.isnan(doubt[~is_gap]).all()
+    np.testing.assert_allclose(spread[is_gap] ** 2, variances, atol=1e-4)
+    assert np.isnan(spread[~is_gap]).all()
 
 
 def test_a_large_table_is_thinned_and_says_so(ratings):

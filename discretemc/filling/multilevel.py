@@ -108,12 +108,13 @@ class _Response:
         self.trend = _trend(panel, self.is_seen)
         self.models: list[MixedModel] = []
         self.targets: list[Floats] = []
-        is_left = self.is_seen
-        for category in coding.categories[:-1] if coding.is_nominal else ():
-            self.models.append(MixedModel(panel, is_left))
-            self.targets.append(np.asarray(values[is_left] == category, float))
-            is_left = is_left & (values != category)
-        if not coding.is_nominal:
+        if coding.is_nominal:
+            is_left = self.is_seen
+            for category in coding.categories[:-1]:
+                self.models.append(MixedModel(panel, is_left))
+                self.targets.append(np.asarray(values[is_left] == category, float))
+                is_left = is_left & (values != category)
+        else:
             self.models = [MixedModel(panel, self.is_seen)]
             self.targets = [coding.encode(values[self.is_seen])]
         self.probits = [

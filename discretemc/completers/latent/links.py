@@ -177,8 +177,8 @@ class Links:
         """An outer ramp does not run below zero in a column that never does."""
         if self.ends is not None:  # the scales' bounds see to it, and the user may lift them
             return values
-        floors = np.where(self.lows[self.offsets[:-1]] >= 0, 0, -np.inf)
-        return np.maximum(values, floors[self.of_column][cols])
+        lowest = np.where(self.lows[self.offsets[:-1]] >= 0, 0, -np.inf)
+        return np.maximum(values, lowest[self.of_column][cols])
 
     def decode(self, latent: Floats, cols: Codes, cuts: Floats | None = None) -> Floats:
         """The value that each latent value gives, under these cuts or others."""
