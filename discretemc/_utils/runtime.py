@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -66,6 +67,19 @@ def single_threaded_blas() -> Iterator[None]:
             yield
     finally:
         _CALLERS_LIMIT.reset(before)
+
+
+def run_in_threads(
+    work: Callable[[Step, int], None], steps: Sequence[Step], n_threads: int
+) -> None:
+    """Call ``work(step, its own threads)`` for each step, in any order. Ctrl-C drops those left."""
+    n_workers = min(n_threads, len(steps))
+    if n_workers < 2:
+        for step in steps:
+            work(step, n_threads)
+        return
+    with ThreadPoolExecutor(n_workers) as pool:
+        list(pool.map(lambda step: work(step, n_threads // n_workers), steps))
 
 
 def seed_from(random_state: RandomState) -> int:

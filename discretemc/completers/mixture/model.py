@@ -10,7 +10,13 @@ import numpy as np
 
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles
 from discretemc._utils.params import check_integer
-from discretemc._utils.runtime import RandomState, require_memory, seed_from, thread_count
+from discretemc._utils.runtime import (
+    RandomState,
+    require_memory,
+    run_in_threads,
+    seed_from,
+    thread_count,
+)
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.latent.links import Links
 from discretemc.completers.latent.predictive import PredictiveCompleter
@@ -31,6 +37,7 @@ _MOST_FITTED_ROWS = 20_000
 _MOST_CATEGORIES = 256
 _MOST_FEATURES = 24
 _ENTRIES_AT_ONCE = 2**20
+_CELLS_AT_ONCE = 2**13
 _UNFORESEEN = 1e-6
 _VALLEY = 3  # times rarer
 _ENSEMBLE_ATTRIBUTES = "posterior_", "n_components_", "level_counts_", "seed_"
@@ -49,7 +56,7 @@ class BayesianMixture(PredictiveCompleter):
     n_components : int, optional
         The size of the largest mixtures. By default it is chosen from the size of the table.
     n_chains : int, optional
-        Chains for each size of mixture; by default 2 to 4.
+        Chains for each size of mixture; by default 1 to 4.
     n_sweeps : int, optional
         Sweeps of each chain; by default 12, and more for one component.
     random_state : int or numpy.random.Generator, optional
@@ -196,9 +203,22 @@ class BayesianMixture(PredictiveCompleter):
 
     def _likeliest_categories(self, table: Floats, lines: Integers, cols: Codes) -> Floats:
         """Zero for a cell that is not nominal."""
-        values = np.zeros(len(cols))
-        for cells, categories, chances in self._category_probabilities(table, lines, cols):
-            values[cells] = categories[chances.argmax(axis=1)]
+        values, posterior = np.zeros(len(cols)), self.posterior_
+
+        def choose(cells: Integers, n_threads: int) -> None:
+            col = int(cols[cells[0]])
+            for batch, chances in posterior.category_probabilities(
+                table, lines[cells], col, n_threads
+            ):
+                values[cells[batch]] = posterior.categories[col][chances.argmax(axis=1)]
+
+        batches = []
+        for col in posterior.categories:
+            cells = np.flatnonzero(cols == col)
+            batches += [
+                cells[at : at + _CELLS_AT_ONCE] for at in range(0, len(cells), _CELLS_AT_ONCE)
+            ]
+        run_in_threads(choose, batches, thread_count(self.n_jobs))
         return values
 
     def estimate_codes(self, rows: Codes, cols: Codes) -> Floats:

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from discretemc._kernels import mixture
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles
 from discretemc._utils.records import record
+from discretemc._utils.runtime import run_in_threads
 from discretemc.completers.latent.links import Links
 from discretemc.completers.mixture.members import Encoded, Member, Normals
 from discretemc.completers.mixture.remembered import RememberedRows
@@ -23,6 +24,7 @@ from discretemc.completers.mixture.views import View
 from discretemc.data.connectivity import ColumnBlocks
 
 _CELLS_AT_ONCE = 2**15
+_CELLS_PER_THREAD = 2**10
 _ROWS_AT_ONCE = 2**11
 _N_PARTS = 3
 _WIDEST_REFINED = 1e3  # from the lowest value to the highest
@@ -134,8 +136,15 @@ class Posterior:
 
     def _means(self, table: Floats, rows: Integers, cols: Integers, n_threads: int) -> Floats:
         means = np.empty(len(rows))
-        for cells, parts in self.distributions(table, rows, cols, 1, n_threads):
-            means[cells] = _mean(parts, n_threads)
+
+        def answer(batch: Integers, n_threads: int) -> None:
+            for cells, parts in self.distributions(table, rows[batch], cols[batch], 1, n_threads):
+                means[batch[cells]] = _mean(parts, n_threads)
+
+        n_workers = min(n_threads, len(rows) // _CELLS_PER_THREAD + 1)
+        n_batches = n_workers * (len(rows) // (n_workers * _CELLS_AT_ONCE) + 1)
+        batches = np.array_split(np.argsort(rows, kind="stable"), n_batches)
+        run_in_threads(answer, batches, n_threads)
         return means
 
     def _filled(self, table: Floats, n_threads: int) -> tuple[Floats, Floats]:
@@ -245,7 +254,10 @@ def _moved(parts: list[Normals], means: Floats, n_threads: int) -> list[Normals]
     """
 
     def misses(cells: Integers, shifts: Floats) -> Floats:
-        own = [Normals(part.links, *(array[cells] for array in part[1:])) for part in parts]
+        own = [
+            Normals(links, cols[cells], weights[cells], centers[cells], deviations[cells])
+            for links, cols, weights, centers, deviations in parts
+        ]
         return _mean(_shifted(own, shifts), n_threads) - means[cells]
 
     shifts, before, missed = (

@@ -6,6 +6,7 @@ import numpy as np
 
 from discretemc._utils.arrays import Bools, Floats, Integers, Singles
 from discretemc._utils.records import record
+from discretemc._utils.runtime import run_in_threads
 from discretemc.completers.latent.shapes import usual_range
 from discretemc.completers.mixture.trees.donors import Donors, fit_donors
 from discretemc.completers.mixture.trees.forests import (
@@ -103,24 +104,28 @@ def fit_last_pass(
     means[: len(checked)] = draft.standardised(checked.clip(*ends))
     related = _by_relation(features[:, :n_cols])
     forests, estimates = {}, np.full(table.shape, np.nan)
-    for col, own_seed in zip(targets, rng.integers(2**62, size=len(targets)), strict=True):
+    seeds = dict(zip(targets, rng.integers(2**62, size=len(targets)), strict=True))
+
+    def grow(col: int, n_threads: int) -> None:
         rows, others = np.flatnonzero(is_seen[:, col]), related[col][related[col] != col]
         if n_categories[col]:
             # From observed cells alone, so that asking for a category needs no fill of its row.
             classes = table[rows, col].astype(np.float32)
             forests[col] = grow_classifier(
-                features[rows], others + n_cols, classes, n_categories[col], own_seed, n_threads
+                features[rows], others + n_cols, classes, n_categories[col], seeds[col], n_threads
             )
         else:
             inputs = np.append(others, others[n_categories[others] == 0] + n_cols)
             forest, estimates[rows, col] = grow_regressor(
-                features[rows], inputs, features[rows, col], means[rows, col], own_seed, n_threads
+                features[rows], inputs, features[rows, col], means[rows, col], seeds[col], n_threads
             )
             if forest.weight > _LEAST_WEIGHT:
                 gaps = features[~is_seen[:, col]]
                 forests[col] = forest.centered(gaps, gaps[:, col].astype(float), n_threads)
+
+    run_in_threads(grow, targets, n_threads)
     donors = fit_donors(features[:, n_cols:].copy(), estimates, n_threads)
-    return replace(draft, forests=forests, donors=donors)
+    return replace(draft, forests=dict(sorted(forests.items())), donors=donors)
 
 
 def _moments(table: Floats) -> tuple[Floats, Floats]:
