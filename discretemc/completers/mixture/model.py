@@ -320,7 +320,7 @@ class _LazyMixture(BayesianMixture):
 
     def fit_codes(self, observations: Observations) -> None:
         self._take_in(observations)
-        vars(self).pop("_fitted", None)
+        self.__dict__.pop("_fitted", None)
 
     @cached_property
     def _fitted(self) -> BayesianMixture:
