@@ -108,6 +108,12 @@ def test_the_rank_follows_the_data(rank, shape):
     assert error(model, planted.test) < 0.3
 
 
+@pytest.mark.parametrize("rank", [3, 7, 10])
+def test_factors_that_fit_only_noise_are_dropped(rank):
+    planted = make_ratings(600, 500, rank=rank, density=0.5, random_state=2)
+    assert rank <= ordinal().fit(planted.train).rank_ <= 2 * rank
+
+
 def test_nearly_exact_data_are_recovered():
     planted = make_low_rank(noise=0.01, random_state=2)
     assert error(ordinal(n_sweeps=150).fit(planted.train), planted.test) < 0.013

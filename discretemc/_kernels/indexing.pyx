@@ -5,6 +5,8 @@ import numpy as np
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
+from .simd cimport mix64
+
 ctypedef fused integer:
     int32_t
     int64_t
@@ -90,6 +92,19 @@ def entries_of(
         for e in range(rows.shape[0]):
             found[n] = <int32_t>e
             n += by_row[rows[e]] | by_col[cols[e]]
+    return result[:n]
+
+
+def sample(const int32_t[::1] codes, const double[::1] rates):
+    """The positions of a fixed random sample, which takes each entry at its group's rate."""
+    cdef const int64_t[::1] limits = (np.minimum(rates, 1) * 2.0**32).astype(np.int64)
+    result = np.empty(codes.shape[0], np.int32)
+    cdef int32_t[::1] found = result
+    cdef Py_ssize_t e, n = 0
+    with nogil:
+        for e in range(codes.shape[0]):
+            found[n] = <int32_t>e
+            n += <int64_t>(mix64(e) >> 32) < limits[codes[e]]
     return result[:n]
 
 

@@ -28,8 +28,8 @@ MapParts = Callable[..., list[Any]]
 
 _SAMPLE_SIZE = 2**17
 _LEAST_SAMPLE_OF_COLUMN = 16
-_CHUNK = 2**20
 _GLANCE = 2048
+_FEW_VALUES = 10
 
 
 def _plainly_measured(table: Floats) -> Bools:
@@ -86,12 +86,8 @@ def _real_scale(lowest: float) -> Scale:
 def _sample(values: Floats, cols: Codes, rate_of_column: Floats) -> tuple[Floats, Codes]:
     if (rate_of_column >= 1).all():
         return values, cols
-    rng, parts = np.random.default_rng(0), [np.empty(0, np.intp)]
-    for start in range(0, len(cols), _CHUNK):
-        rates = rate_of_column.take(cols[start : start + _CHUNK])
-        parts.append(start + np.flatnonzero(rng.random(len(rates), np.float32) < rates))
-    chosen = np.concatenate(parts)
-    return values[chosen], cols[chosen]
+    chosen = indexing.sample(cols, rate_of_column)
+    return values.take(chosen), cols.take(chosen)
 
 
 def group_columns(map_parts: MapParts, col_counts: Offsets, n_rows: int) -> Codes:
@@ -114,6 +110,11 @@ def group_columns(map_parts: MapParts, col_counts: Offsets, n_rows: int) -> Code
 
 def count_values(values: Floats) -> pd.Series | float:
     """How often each value occurs; or just the lowest, of fractions too many to be levels."""
+    first_seen = pd.unique(values[:_GLANCE])
+    if len(first_seen) <= _FEW_VALUES:  # a comparison for each is far quicker than hashing
+        counts = pd.Series([np.count_nonzero(values == v) for v in first_seen], first_seen, int)
+        if counts.sum() == len(values):
+            return counts
     for part in values[:_GLANCE], values:
         counts = pd.Series(part, copy=False).value_counts(sort=False)
         if len(counts) > MOST_FRACTIONAL_LEVELS and not is_whole(counts.index.to_numpy()).all():

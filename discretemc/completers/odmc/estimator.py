@@ -127,7 +127,7 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
     momentum : float
         The share of a vector's last step that is added to its next, below 1.
     n_epochs : int, optional
-        Passes over the entries. By default 40, or 24 from 400,000 entries.
+        Passes over the entries. By default 40; from 400,000 entries 16, or 24 in a table.
     checkpoint : path, optional
         A file to which a long fit saves itself, and from which it resumes.
     random_state : int or Generator, optional
@@ -224,7 +224,8 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
         is_large, shape = entries.row_counts.sum() >= _LARGE, entries.outline.shape
         rank = min(32 if is_large else 16, max(min(shape) - 1, 1))
         rank = rank if self.rank is None else check_integer("rank", self.rank)
-        n_epochs = 24 if is_large else 40
+        is_sparse = priors[0].uses_counts  # a table goes on gaining for longer
+        n_epochs = (16 if is_sparse else 24) if is_large else 40
         n_epochs = n_epochs if self.n_epochs is None else check_integer("n_epochs", self.n_epochs)
         momentum = check_number("momentum", self.momentum, 0, 0.999)
         copies = 3 + 2 * (momentum > 0)

@@ -12,6 +12,7 @@ _RATE_TIMES_EPOCHS = 0.85
 _LARGEST_STEP = 0.2
 _BIAS_RATE = 0.45
 _LAST_STEP_SHARE = 0.02
+_SHORT_FIT = 20  # epochs
 _WARM_UP_SHARE, _FIRST_PENALTY_SHARE = 0.3, 0.2
 _PENALTY_FACTOR = 0.85
 _MOST_VECTORS_FOR_SPECTRUM = 1024
@@ -50,6 +51,11 @@ def default_learning_rate(rows: Prior, cols: Prior, n_epochs: int) -> float:
     return _RATE_TIMES_EPOCHS / min(n_epochs, 40) * effort
 
 
+def boost_for(settings: Settings) -> float:
+    """In a short fit the biases would lag behind, and the factors take on their part."""
+    return 2.0 if settings.adaptive and settings.n_epochs < _SHORT_FIT else 1.0
+
+
 @dataclass(frozen=True)
 class Step:
     """One epoch's step."""
@@ -63,16 +69,19 @@ class Step:
     per_row_penalty: bool
 
     @classmethod
-    def of(cls, settings: Settings, epoch: int, penalty: float, noise: float) -> "Step":
+    def of(
+        cls, settings: Settings, epoch: int, penalty: float, noise: float, boost: float = 1.0
+    ) -> "Step":
+        """``boost`` lengthens the biases' steps, and the last steps of the factors."""
         if settings.adaptive:
             done = epoch / settings.n_epochs
-            share = 1 - (1 - _LAST_STEP_SHARE) * epoch / max(settings.n_epochs - 1, 1)
+            share = 1 - (1 - boost * _LAST_STEP_SHARE) * epoch / max(settings.n_epochs - 1, 1)
             largest = _LARGEST_STEP * (1 - done) ** 0.5 * (1 - settings.momentum)
         else:
             share, largest = (epoch + 1) ** -settings.step_decay, np.inf
         return cls(
             rate=settings.learning_rate * share,
-            bias_rate=_BIAS_RATE * share if settings.biases else 0.0,
+            bias_rate=boost * _BIAS_RATE * share if settings.biases else 0.0,
             largest=largest,
             penalty=penalty,
             noise=noise,

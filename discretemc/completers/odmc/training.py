@@ -15,7 +15,7 @@ from discretemc.completers.lowrank.algebra import padded_width
 from discretemc.completers.odmc.blocks import Blocks, Grid
 from discretemc.completers.odmc.factors import CountWeights, Factors, Prior, refit_prior
 from discretemc.completers.odmc.intervals import Intervals
-from discretemc.completers.odmc.steps import PenaltyRule, Settings, Step, warm_up
+from discretemc.completers.odmc.steps import PenaltyRule, Settings, Step, boost_for, warm_up
 from discretemc.core.shards import Entries, Shard
 
 Result = TypeVar("Result")
@@ -193,7 +193,7 @@ class Training:
             if penalty is None:
                 state.penalty = self.penalty_rule.next(state.penalty, state.noise, cols.vectors)
                 penalty = state.penalty * warm_up(epoch, settings.n_epochs)
-            step = Step.of(settings, epoch, penalty, state.noise)
+            step = Step.of(settings, epoch, penalty, state.noise, boost_for(settings))
             step = replace(step, largest=step.largest * share)
             misses = self._epoch(cols, state, step, int(rotations[epoch]))
             state.move_thresholds(self.intervals, settings, misses, counts, step.rate)
