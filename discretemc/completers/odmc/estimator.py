@@ -30,11 +30,18 @@ from discretemc.data.units import LogScale, Units
 from discretemc.ranking.by_choice import LOG_ODDS_PER_DEVIATION
 
 _LARGE = 400_000
+_THIN = 20  # entries in the average row or column
 _PAPER_LEARNING_RATE = 0.06
 _ENTRIES_FOR_OWN_CENTER = 20
 _FULL_COLUMN = 0.9
 _TABLE_DENSITY = 0.25
 _PILOT_SHARE = 0.35  # of the epochs
+
+
+def _epochs_when_large(rows: Prior, cols: Prior) -> int:
+    """Tables, and matrices with thin rows or columns, go on gaining for longer than the rest."""
+    is_thin = min(rows.mean_count, cols.mean_count) < _THIN
+    return 24 if is_thin or not rows.uses_counts else 14
 
 
 def _is_table(row_counts: Offsets, col_counts: Offsets) -> bool:
@@ -127,7 +134,7 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
     momentum : float
         The share of a vector's last step that is added to its next, below 1.
     n_epochs : int, optional
-        Passes over the entries. By default 40; from 400,000 entries 16, or 24 in a table.
+        Passes over the entries. By default 40; from 400,000 entries 14 to 24.
     checkpoint : path, optional
         A file to which a long fit saves itself, and from which it resumes.
     random_state : int or Generator, optional
@@ -224,8 +231,7 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
         is_large, shape = entries.row_counts.sum() >= _LARGE, entries.outline.shape
         rank = min(32 if is_large else 16, max(min(shape) - 1, 1))
         rank = rank if self.rank is None else check_integer("rank", self.rank)
-        is_sparse = priors[0].uses_counts  # a table goes on gaining for longer
-        n_epochs = (16 if is_sparse else 24) if is_large else 40
+        n_epochs = _epochs_when_large(*priors) if is_large else 40
         n_epochs = n_epochs if self.n_epochs is None else check_integer("n_epochs", self.n_epochs)
         momentum = check_number("momentum", self.momentum, 0, 0.999)
         copies = 3 + 2 * (momentum > 0)

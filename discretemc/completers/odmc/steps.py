@@ -53,7 +53,7 @@ def default_learning_rate(rows: Prior, cols: Prior, n_epochs: int) -> float:
 
 def boost_for(settings: Settings) -> float:
     """In a short fit the biases would lag behind, and the factors take on their part."""
-    return 2.0 if settings.adaptive and settings.n_epochs < _SHORT_FIT else 1.0
+    return 2.5 if settings.adaptive and settings.n_epochs < _SHORT_FIT else 1.0
 
 
 @dataclass(frozen=True)

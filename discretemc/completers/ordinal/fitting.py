@@ -35,7 +35,7 @@ _SWEEPS_PER_CUT_STEP = 4
 def _default_sweeps(n_entries: int, n_cells: int) -> int:
     """Fewer on more entries. A table goes on gaining for longer than a sparse matrix does."""
     if n_entries > _MANY_ENTRIES and n_entries < _SPARSE_SHARE * n_cells:
-        return max(int(135 * (_MANY_ENTRIES / n_entries) ** 0.42), 48)
+        return max(int(135 * (_MANY_ENTRIES / n_entries) ** 0.45), 48)
     most = np.clip(6000 / n_entries, 200, 600)  # on a few entries the noise settles slowly
     return int(np.clip(200 * (1e4 / n_entries) ** 0.17, 60, most))
 

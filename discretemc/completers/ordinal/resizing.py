@@ -53,9 +53,11 @@ def _count_before_cliff(strengths: Reals, noise: float) -> int:
     A factor that fits noise is as strong as a faint real one: only a cliff tells them apart.
     """
     n_above = int((strengths > noise).sum())
-    if 0 < n_above < len(strengths) and strengths[n_above - 1] > _CLIFF * strengths[n_above]:
-        return n_above
-    return 0
+    if n_above == len(strengths):
+        return 0
+    # The noise's shape is never quite right, which can leave a factor or two on the slope.
+    edge = strengths[max(n_above - 1 - _SPARE, 0) : n_above + 1]
+    return n_above if (edge[:-1] > _CLIFF * edge[1:]).any() else 0
 
 
 def _better_rank(sampler: Sampler, chain: Chain, variances: Reals, may_grow: bool) -> int:
