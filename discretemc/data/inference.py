@@ -34,7 +34,8 @@ _FEW_VALUES = 10
 
 def _plainly_measured(table: Floats) -> Bools:
     """Columns whose first rows are fractions that do not repeat: most, in a table of reals."""
-    top = np.sort(table[: MOST_FRACTIONAL_LEVELS + 64].T, axis=1)
+    n_rows = 8 * MOST_FRACTIONAL_LEVELS  # enough even if most of their cells are gaps
+    top = np.sort(table[:n_rows].T, axis=1)
     distinct = np.count_nonzero(top[:, 1:] > top[:, :-1], axis=1) + 1
     too_many = min(MOST_FRACTIONAL_LEVELS, max(MOST_RATING_STEPS + 1, np.sqrt(2 * len(table))))
     return (distinct > too_many) & (np.abs(top - np.rint(top)) > 0).any(axis=1)
