@@ -1,6 +1,5 @@
 """Multiple imputation of a table: one chain for each draw, run until the chains agree."""
 
-import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers
 from discretemc._utils.runtime import require_memory, single_threaded_blas
+from discretemc._utils.warning import warn_at_caller
 from discretemc.completers.mixture.draws_chained import ChainedSampler, Equations, uninformed_pairs
 from discretemc.completers.mixture.draws_joint import (
     JointSampler,
@@ -108,12 +108,11 @@ def _run_chains(
 
 def _warn_of_disagreement(traces: Floats, is_disputed: Bools, seen: Observations) -> None:
     rhat = np.where(is_disputed, split_rhat(traces), 0)
-    warnings.warn(
+    warn_at_caller(
         f"after {traces.shape[1]} steps the chains still disagree about "
         f"{is_disputed.sum()} of the columns, most about "
         f"{plain(seen.col_labels[rhat.argmax()])!r} (R-hat {rhat.max():.2f})",
         ConvergenceWarning,
-        stacklevel=2,
     )
 
 
