@@ -46,7 +46,6 @@ nav:
       - A pooled regression: multiple-imputation.md
       - Recommending: recommending.md
       - A network: networks.md
-      - Short examples: examples.md
   - Filling tables:
       - Everyday use: everyday.md
       - How a table is read: tables.md
