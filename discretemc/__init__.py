@@ -4,7 +4,7 @@ import lazy_loader as _lazy
 
 from discretemc._utils import openmp as _openmp  # noqa: F401  must load before a fork
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that importing the package costs nothing. The stub lists them.
 __getattr__, _, _names = _lazy.attach_stub(__name__, __file__)
