@@ -30,8 +30,7 @@ def with_gaps(name: str, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def impute(table: pd.DataFrame, n_draws: int = N_DRAWS) -> list[pd.DataFrame]:
-    """With default settings, but for saying that values such as 99999 are no codes for gaps."""
-    return dmc.complete_multiple(table, n_draws, missing=[], random_state=0)
+    return dmc.complete_multiple(table, n_draws, random_state=0)
 
 
 def energy_distance(truth: pd.DataFrame, filled: pd.DataFrame) -> float:

@@ -225,7 +225,10 @@ class BaseCompleter(SharedModel):
         seen = self.fitted_observations()
         may_warn = not (self.is_ranker or _IS_FITTING.get())
         if may_warn and len(seen.scales.levels) <= 1 and has_one_value(seen):
-            warn("every entry has the same value, so there is nothing to estimate: use recommend")
+            warn(
+                "every entry has the same value, so there is nothing to estimate; "
+                "if they are clicks or purchases, use recommend"
+            )
         if not self.discrete:
             return self.predict_continuous(rows, cols)
         row_codes, col_codes = self.fitted_observations().encode(rows, cols)

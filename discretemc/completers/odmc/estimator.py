@@ -35,7 +35,7 @@ _PAPER_LEARNING_RATE = 0.06
 _ENTRIES_FOR_OWN_CENTER = 20
 _FULL_COLUMN = 0.9
 _TABLE_DENSITY = 0.25
-_PILOT_SHARE = 0.35  # of the epochs
+_PILOT_SHARE = 0.5  # of the epochs
 
 
 def _epochs_when_large(rows: Prior, cols: Prior) -> int:
