@@ -23,7 +23,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: .ci/run
 
   wheels:
@@ -41,11 +41,11 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: python -m pip install "cibuildwheel>=3,<4"
       - run: python -m cibuildwheel --output-dir wheelhouse
         env:
-          CIBW_BUILD: cp311-* cp312-* cp313-*
+          CIBW_BUILD: cp315-*
           CIBW_SKIP: "*-musllinux_*"
           CIBW_TEST_COMMAND: discretemc demo && DISCRETEMC_KERNELS=baseline discretemc demo
       - uses: actions/upload-artifact@v7
