@@ -34,7 +34,7 @@ class Split:
         """The training entries as a wide table."""
         return self.train.pivot(index="row", columns="col", values="value")
 
-    def for_tuning(self) -> "Split":
+    def for_tuning(self) -> Split:
         """A split of the training entries alone."""
         is_held = np.random.default_rng(0).random(len(self.train)) < 0.1
         return Split(self.name, self.train[~is_held], self.train[is_held])

@@ -11,6 +11,8 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Self, cast
 
+lazy import cloudpickle
+
 from discretemc._utils.params import check_choice
 from discretemc.core.protocol import Completer, capabilities
 from discretemc.core.wrapping import fresh_copy, parameters_of
@@ -243,8 +245,6 @@ class CarriesRegistrations:
 
 def _pack(names: set[str]) -> dict[str, bytes]:
     """Each is pickled apart, so that one that cannot travel hinders only those who ask for it."""
-    import cloudpickle  # unlike pickle, it can send a class that a script or notebook defines
-
     packed = {}
     for name in sorted(names):
         with suppress(Exception):

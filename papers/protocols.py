@@ -46,7 +46,7 @@ class Row:
             completer = dmc.create(self.strategy, completer=completer)
         return resolve(completer, random_state=0, n_jobs=1, progress=False)
 
-    def untuned(self) -> "Row":
+    def untuned(self) -> Row:
         """The same row with the middle value of each list in its grid."""
         middles = {name: [values[len(values) // 2]] for name, values in self.grid.items()}
         return replace(self, grid=middles)

@@ -200,7 +200,7 @@ def test_no_truncation_or_changed_byte_gives_a_wrong_tree(path):
         path.write_bytes(whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :])
         try:
             text, numbers = _archive.read(path, "model")
-        except (ArchiveError, MemoryError):
+        except ArchiveError, MemoryError:
             continue
         assert (text, numbers.tolist()) == ("text", [0, 1, 2, 3, 4])
 

@@ -7,12 +7,12 @@ import discretemc
 
 PACKAGE = Path(discretemc.__file__).parent
 LAYERS = [
-    "_kernels _utils __init__ __version__",
+    "_kernels _utils __version__",
     "data tables",
     "core checkpoint ranking registry",
     "completers thresholds",
     "filling evaluation persistence",
-    "cli plotting testing distributed datasets __main__",
+    "cli plotting testing distributed datasets __init__ __main__",
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer.split()}
 

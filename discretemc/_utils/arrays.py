@@ -1,7 +1,7 @@
 """Names for the array types that pass between layers, and helpers to make them."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +15,12 @@ Integers = NDArray[np.integer[Any]]
 Words = NDArray[np.uint32]
 Bools = NDArray[np.bool_]
 
-Array = TypeVar("Array", bound=NDArray[Any])
 
 CACHE_LINE = 64
 LARGEST_EXACT_FLOAT = 2**53
 
 
-def frozen(array: Array) -> Array:
+def frozen[Array: NDArray[Any]](array: Array) -> Array:
     """Mark an array that we own as read-only, so that models can share it."""
     array.flags.writeable = False
     return array

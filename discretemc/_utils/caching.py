@@ -2,15 +2,11 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 from weakref import WeakKeyDictionary
 
-Owner = TypeVar("Owner")
-Result = TypeVar("Result")
-Rest = ParamSpec("Rest")
 
-
-def once_per_object(
+def once_per_object[Owner, **Rest, Result](
     compute: Callable[Concatenate[Owner, Rest], Result],
 ) -> Callable[Concatenate[Owner, Rest], Result]:
     """Cache a function by its first argument, which is immutable. No other may change the result.

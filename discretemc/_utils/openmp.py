@@ -7,6 +7,9 @@ unnoticed. It must therefore stay quick to import.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+lazy from ctypes import c_int
+
+lazy from threadpoolctl import ThreadpoolController
 
 # setup.py gives a gcc build this copy of libgomp, which no other library shares.
 OWN_RUNTIME = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_kernels", "libgomp-d.so")
@@ -33,10 +36,6 @@ def _short_spin() -> Iterator[None]:
 
 def _cores_of_places() -> set[int]:
     """The cores to which the OpenMP runtimes now loaded bind their threads."""
-    from ctypes import c_int
-
-    from threadpoolctl import ThreadpoolController
-
     cores: set[int] = set()
     for library in ThreadpoolController().select(user_api="openmp").lib_controllers:
         for place in range(library.dynlib.omp_get_num_places()):

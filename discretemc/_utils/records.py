@@ -2,14 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-Class = TypeVar("Class", bound=type)
+from typing import Any
 
 RECORDS: dict[str, type] = {}
 
 
-def record(name: str) -> Callable[[Class], Class]:
+def record[Class: type](name: str) -> Callable[[Class], Class]:
     """Let ``save`` write this dataclass field by field, and ``load`` rebuild it."""
 
     def register(cls: Class) -> Class:

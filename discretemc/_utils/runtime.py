@@ -9,14 +9,15 @@ from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+lazy import joblib
+lazy from tqdm import tqdm
 
 from discretemc._utils import blas, openmp
 
 RandomState = int | np.random.Generator | np.random.RandomState | None
-Step = TypeVar("Step")
 
 QUIET_SECONDS = 2.0
 
@@ -30,8 +31,6 @@ _CALLERS_LIMIT: ContextVar[int] = ContextVar("callers_limit", default=0)
 @cache
 def _usable_cores(n_processors: int) -> int:
     """The processors, or fewer under a container's CPU quota."""
-    import joblib
-
     with openmp.unbound():
         return min(n_processors, joblib.cpu_count())
 
@@ -69,7 +68,7 @@ def single_threaded_blas() -> Iterator[None]:
         _CALLERS_LIMIT.reset(before)
 
 
-def run_in_threads(
+def run_in_threads[Step](
     work: Callable[[Step, int], None], steps: Sequence[Step], n_threads: int
 ) -> None:
     """Call ``work(step, its own threads)`` for each step, in any order. Ctrl-C drops those left."""
@@ -88,7 +87,7 @@ def seed_from(random_state: RandomState) -> int:
         random_state = int(random_state.randint(2**31))
     try:
         return int(np.random.default_rng(random_state).integers(2**63))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             "random_state must be None, a non-negative integer or a NumPy generator, "
             f"not {random_state!r}"
@@ -130,7 +129,7 @@ def require_memory(n_bytes: float, what: str) -> None:
         )
 
 
-def with_progress(
+def with_progress[Step](
     steps: Iterable[Step], name: str, show: bool = True, total: int | None = None
 ) -> Iterator[Step]:
     """Yield the steps, with a bar on standard error once they have taken a while."""
@@ -142,8 +141,6 @@ def with_progress(
             if bar is not None:
                 bar.update()
             elif show and time.monotonic() - started > QUIET_SECONDS:
-                from tqdm import tqdm
-
                 bar = tqdm(steps, desc=name, total=total, initial=done, leave=False)
     finally:
         if bar is not None:

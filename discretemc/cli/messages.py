@@ -60,7 +60,7 @@ def _as_option(match: re.Match[str]) -> str:
     option = "--where or --keep" if keyword == "where" else f"--{keyword}"
     try:
         value = ast.literal_eval(literal or "")
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return option
     if isinstance(value, dict):
         words = [f"{column}={_listing(own)}" for column, own in value.items()]

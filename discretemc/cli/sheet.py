@@ -113,10 +113,10 @@ class Sheet:
                 rows = rows[[not as_text(cell).strip() for cell in self.cells[col].iloc[rows]]]
         return np.bincount(rows, minlength=len(self.cells)) > 0
 
-    def without(self, is_dropped: Bools) -> "Sheet":
+    def without(self, is_dropped: Bools) -> Sheet:
         return replace(self, cells=self.cells[~is_dropped]) if is_dropped.any() else self
 
-    def trimmed(self) -> "Sheet":
+    def trimmed(self) -> Sheet:
         """Without the empty rows and the nameless empty columns at the end."""
         if self.empty_rows.all():
             raise ValueError(f"{self.name} has a header but no data")

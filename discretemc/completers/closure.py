@@ -120,7 +120,7 @@ class _Motion:
     n_rows: int
 
     @classmethod
-    def of(cls, pattern: Any, rank: int, n_threads: int) -> "_Motion":
+    def of(cls, pattern: Any, rank: int, n_threads: int) -> _Motion:
         n_rows, n_nodes = pattern.shape[0], sum(pattern.shape)
         require_memory(8 * rank * (rank + 4) * n_nodes, f"the closure in rank {rank}")
         graph = sparse.block_array([[None, pattern], [pattern.T, None]], format="csr")

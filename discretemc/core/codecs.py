@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+lazy import pyarrow as pa
 
 from discretemc.core.zones import join_zone, split_zone
 
@@ -54,8 +55,6 @@ def _split_extension(array: Any) -> list[Any]:
 
 def _split_arrow(array: Any) -> list[Any]:
     """Arrow's own stream format, which alone can spell every Arrow type."""
-    import pyarrow as pa
-
     table, sink = pa.table({"cells": pa.array(array)}).combine_chunks(), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as stream:
         stream.write_table(table)
@@ -63,8 +62,6 @@ def _split_arrow(array: Any) -> list[Any]:
 
 
 def _join_arrow(stream: NDArray[np.uint8]) -> Any:
-    import pyarrow as pa
-
     cells = pa.ipc.open_stream(stream.tobytes()).read_all()["cells"]
     cells.validate(full=True)
     return pd.arrays.ArrowExtensionArray(cells)

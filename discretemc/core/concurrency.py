@@ -8,16 +8,13 @@ import os
 import threading
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from discretemc.core.protocol import QUERIES
-
-Model = TypeVar("Model")
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 # Kept outside the models, which must pickle, clone and save. A lock lasts while it is in use.
 _locks: WeakValueDictionary[int, Any] = WeakValueDictionary()
@@ -40,14 +37,14 @@ def write_lock(model: object) -> threading.RLock:
         return _locks.setdefault(id(model), threading.RLock())
 
 
-def snapshot(model: Model) -> Model:
+def snapshot[Model](model: Model) -> Model:
     """The model as it is now, which later fits and updates leave alone. Nothing is copied."""
     view = object.__new__(type(model))
     view.__dict__ = model.__dict__
     return view
 
 
-def _on_snapshot(method: Method) -> Method:
+def _on_snapshot[Method: Callable[..., Any]](method: Method) -> Method:
     """Make a method that only reads the model see one state from start to end."""
 
     @wraps(method)

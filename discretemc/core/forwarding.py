@@ -26,7 +26,7 @@ class _Conditional:
     def __init__(self, ability: str, method: Callable[..., Any]) -> None:
         self.ability, self.method, self.__doc__ = ability, method, method.__doc__
 
-    def __get__(self, wrapper: "WrappingCompleter | None", owner: type) -> Any:
+    def __get__(self, wrapper: WrappingCompleter | None, owner: type) -> Any:
         if wrapper is None or not wrapper.passes_on(self.ability):
             raise AttributeError(ABILITIES[self.ability].member)
         return self.method.__get__(wrapper, owner)
@@ -43,7 +43,7 @@ class _Flag:
     def __init__(self, ability: str) -> None:
         self.ability = ability
 
-    def __get__(self, wrapper: "WrappingCompleter | None", owner: type) -> bool:
+    def __get__(self, wrapper: WrappingCompleter | None, owner: type) -> bool:
         return wrapper is not None and wrapper.passes_on(self.ability)
 
 

@@ -8,7 +8,7 @@ the same functions again.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from discretemc.data.observations import Observations
 from discretemc.data.units import Units
 
 Axis = Literal["row", "column"]
-Held = TypeVar("Held", covariant=True)
-Result = TypeVar("Result")
 
 
 def balanced_cuts(counts: Offsets, n_strips: int) -> Offsets:
@@ -36,18 +34,18 @@ class Shard:
     span: slice
 
 
-class Shards(Protocol[Held]):
+class Shards[Held](Protocol):
     """One object for each span of rows or columns, held where its entries are."""
 
     @property
     def spans(self) -> Sequence[slice]: ...
 
-    def prepare(
+    def prepare[Result](
         self, build: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
-    ) -> "Shards[Result]":
+    ) -> Shards[Result]:
         """As ``map``, but the results stay in place as new shards."""
 
-    def map(
+    def map[Result](
         self, step: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
     ) -> list[Result]:
         """``step(shard, *shared)`` for each shard, or ``step(shard, each[k], *shared)``.
@@ -55,7 +53,7 @@ class Shards(Protocol[Held]):
         On a cluster the arguments are copies, so a step returns whatever it changes.
         """
 
-    def advance(
+    def advance[Result](
         self, step: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
     ) -> list[Result]:
         """As ``map``, for a step that changes its shard.
@@ -88,23 +86,23 @@ class Entries(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class LocalShards(Generic[Held]):
+class LocalShards[Held]:
     """A single shard, in this process; the kernels spread it over threads."""
 
     held: Held
     spans: Sequence[slice]
 
-    def prepare(
+    def prepare[Result](
         self, build: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
     ) -> Shards[Result]:
         return LocalShards(self.map(build, *shared, each=each)[0], self.spans)
 
-    def map(
+    def map[Result](
         self, step: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
     ) -> list[Result]:
         return [step(self.held, *(each or ()), *shared)]
 
-    def advance(
+    def advance[Result](
         self, step: Callable[..., Result], *shared: Any, each: Sequence[Any] | None = None
     ) -> list[Result]:
         return self.map(step, *shared, each=each)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+lazy from sklearn.base import clone
 
 from discretemc._utils.arrays import Floats
 from discretemc._utils.runtime import RandomState, seed_from
@@ -29,8 +30,6 @@ def _is_completer(value: Any) -> bool:
 
 def fresh_copy(completer: Completer, **settings: Any) -> Any:
     """A copy to fit. It and any completer in it take each setting left at its default."""
-    from sklearn.base import clone
-
     if not _is_completer(completer):
         raise TypeError(
             "a completer is an object with fit and predict, such as "

@@ -7,6 +7,7 @@ who has chosen good films so far is likely to choose a good one next.
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from sklearn.linear_model import RidgeCV
 
 from discretemc._utils.arrays import Bools, Codes, Floats, Offsets
 from discretemc.data.features import SideFeatures
@@ -36,8 +37,6 @@ def _ridge(features: Floats, means: Floats, counts: Offsets) -> tuple[Floats, fl
     """
     if not features.shape[1] or len(means) < 3:
         return np.zeros(features.shape[1]), float(np.average(means, weights=counts))
-    from sklearn.linear_model import RidgeCV  # slow to import, and seldom needed
-
     fit = RidgeCV(_PENALTIES).fit(features, means, sample_weight=counts / counts.mean())
     return fit.coef_, float(fit.intercept_)
 
@@ -69,7 +68,7 @@ class _Prior:
     @classmethod
     def fit(
         cls, sums: Floats, counts: Offsets, features: Floats, total_square: float, density: float
-    ) -> "_Prior":
+    ) -> _Prior:
         is_seen = counts > 0
         counts, features = counts[is_seen], features[is_seen]
         means, n_entries = sums[is_seen] / counts, counts.sum()
@@ -110,7 +109,7 @@ class Effects:
     row_prior: _Prior
 
     @classmethod
-    def of(cls, observations: Observations) -> "Effects":
+    def of(cls, observations: Observations) -> Effects:
         seen, units = robust_units(observations)
         scores = units.standardize(seen.values, seen.col_codes)
         row_features = _feature_table(seen.row_features, seen.row_axis)
@@ -125,7 +124,7 @@ class Effects:
             units = _with_predicted_centers(units, seen.col_counts, col_features)
         return cls(units, row, col, row_prior)
 
-    def for_new_rows(self, known: Observations) -> "Effects":
+    def for_new_rows(self, known: Observations) -> Effects:
         """The same columns, with the rows of ``known`` in place of those of the fit."""
         scores = self.units.standardize(known.values, known.col_codes)
         features = _feature_table(known.row_features, known.row_axis, len(self.row_prior.slopes))

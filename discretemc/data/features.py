@@ -42,7 +42,7 @@ class _Standardiser:
     marks_gaps: bool
 
     @classmethod
-    def fit(cls, numbers: Floats) -> "_Standardiser":
+    def fit(cls, numbers: Floats) -> _Standardiser:
         present = numbers[~np.isnan(numbers)]
         unit = float(np.abs(present).max()) or 1.0
         mean, deviation = float(np.mean(present / unit)), float(np.std(present / unit))
@@ -66,7 +66,7 @@ class _OneHot:
     categories: NDArray[Any]
 
     @classmethod
-    def fit(cls, column: NDArray[Any], name: Any) -> "_OneHot":
+    def fit(cls, column: NDArray[Any], name: Any) -> _OneHot:
         try:
             codes, categories = pd.factorize(column)
         except TypeError as error:
@@ -117,7 +117,7 @@ class SideFeatures:
     center: Floats | None = None
 
     @classmethod
-    def read(cls, table: Any, axis: str) -> "SideFeatures | None":
+    def read(cls, table: Any, axis: str) -> SideFeatures | None:
         """From a DataFrame or Series indexed by label. None and ``SideFeatures`` pass through."""
         if table is None or isinstance(table, SideFeatures):
             return table
@@ -133,7 +133,7 @@ class SideFeatures:
             raise ValueError(f"the {axis} features list {repeated!r} more than once")
         names = frame.columns.tolist()
         columns = [_read_column(c, axis) for _, c in frame.iloc[np.argsort(codes)].items()]
-        encoders = list(map(_fit_encoder, columns, names))
+        encoders = list(map(_fit_encoder, columns, names, strict=True))
         values, groups = _encode(encoders, columns, names, len(labels))
         center = values.sum(axis=0) / max(len(values), 1)
         centred = (values - center).astype(np.float32)
@@ -146,7 +146,7 @@ class SideFeatures:
         lines[codes != UNKNOWN] = self.values[codes[codes != UNKNOWN]]
         return lines
 
-    def encoded_like(self, training: "SideFeatures") -> "SideFeatures":
+    def encoded_like(self, training: SideFeatures) -> SideFeatures:
         """These features in the numbers of ``training``: its means, spreads and categories."""
         if self is training:
             return self
@@ -168,7 +168,7 @@ class SideFeatures:
             training, labels=self.labels, values=values.astype(np.float32), columns=columns
         )
 
-    def extend(self, more: "SideFeatures") -> "SideFeatures":
+    def extend(self, more: SideFeatures) -> SideFeatures:
         """With the labels of ``more`` too. A label that is in both takes its newer features."""
         if more is self:
             return self
@@ -184,7 +184,7 @@ class SideFeatures:
             columns=[np.concatenate(pair)[sources] for pair in pairs],
         )
 
-    def by_position_in(self, axis: Labels) -> "SideFeatures":
+    def by_position_in(self, axis: Labels) -> SideFeatures:
         """The features of the labels on that axis, with each label replaced by its code."""
         codes = axis.encode(self.labels.index)
         kept = codes != UNKNOWN

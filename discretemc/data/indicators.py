@@ -42,7 +42,7 @@ class IndicatorColumn:
     shares: Floats
 
     @classmethod
-    def of(cls, col: int, counts: Integers, first_free_code: int) -> "IndicatorColumn":
+    def of(cls, col: int, counts: Integers, first_free_code: int) -> IndicatorColumn:
         """The first indicator keeps the column's code, and the others take free ones."""
         size = int(np.clip(np.count_nonzero(counts), 1, MOST_INDICATORS))
         rank = np.argsort(np.argsort(-counts, kind="stable"))
@@ -88,7 +88,7 @@ class IndicatorCoding:
     col_axis: Labels
 
     @classmethod
-    def of(cls, seen: Observations) -> "IndicatorCoding":
+    def of(cls, seen: Observations) -> IndicatorCoding:
         scales, n_cols, columns = seen.scales, seen.shape[1], []
         offsets, order = seen.by_col()
         for col in np.flatnonzero(needs_indicators(scales)).tolist():

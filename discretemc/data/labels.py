@@ -105,7 +105,7 @@ class Labels:
     axis: str
 
     @classmethod
-    def factorize(cls, ids: Any, axis: str) -> tuple["Labels", Codes]:
+    def factorize(cls, ids: Any, axis: str) -> tuple[Labels, Codes]:
         """The labels in sorted order, so that codes do not depend on the order of the entries."""
         ids = as_ids(ids, axis)
         if _is_machine_integer(ids) and (compact := _compact_span(ids)):
@@ -127,7 +127,7 @@ class Labels:
         return cls(index[order], axis), rank[codes]
 
     @classmethod
-    def of_table(cls, index: pd.Index, axis: str) -> "Labels":
+    def of_table(cls, index: pd.Index, axis: str) -> Labels:
         """A table's own index or columns, in their order."""
         if index.dtype in (np.int32, np.int64) and index.is_unique:
             return cls(index, axis)
@@ -195,7 +195,7 @@ class Labels:
                     f"labels are {known}, such as {plain(self.index[0])!r}"
                 )
 
-    def extend(self, other: "Labels") -> tuple["Labels", Codes]:
+    def extend(self, other: Labels) -> tuple[Labels, Codes]:
         """These labels followed by the new ones of ``other``, and the codes of all of its own."""
         codes = self.encode(other.index)
         is_new = codes == UNKNOWN

@@ -23,6 +23,11 @@ from discretemc.data.scales import Scale, Scales
 from discretemc.data.validation import hold_to_scales
 from discretemc.data.values import Levels, TableLevels, declare, name_cell, read_entries
 
+# These build on the class below.
+lazy from discretemc.data.edges import read_edges
+lazy from discretemc.data.joining import extended, moved_to_columns
+lazy from discretemc.tables.schema import observe_table
+
 MOST_ENTRIES = 2**31 - 1
 
 
@@ -118,7 +123,7 @@ class Observations:
         duplicates: Duplicates | None = None,
         n_remote: int = 0,
         directed: bool | None = None,
-    ) -> "Observations":
+    ) -> Observations:
         """For the library's own use: take over valid codes and finite values, with no copy."""
         observations = cls._assemble(
             row_axis=axes[0], col_axis=axes[1], n_remote=n_remote, directed=directed
@@ -143,12 +148,12 @@ class Observations:
         )
 
     @classmethod
-    def _assemble(cls, **fields: Any) -> "Observations":
+    def _assemble(cls, **fields: Any) -> Observations:
         observations = object.__new__(cls)
         vars(observations).update(fields)
         return observations
 
-    def _with(self, **changes: Any) -> "Observations":
+    def _with(self, **changes: Any) -> Observations:
         kept = {name: getattr(self, name) for name in self.__dataclass_fields__}
         return self._assemble(**kept | changes)
 
@@ -167,7 +172,7 @@ class Observations:
         duplicates: Duplicates = "error",
         row_features: Any = None,
         col_features: Any = None,
-    ) -> "Observations":
+    ) -> Observations:
         """From a long DataFrame with one entry a line; ``row``, ``col``, ``value`` name columns."""
         for name in (row, col, value):
             if name not in frame.columns:
@@ -187,15 +192,13 @@ class Observations:
         duplicates: Duplicates = "error",
         row_features: Any = None,
         col_features: Any = None,
-    ) -> "Observations":
+    ) -> Observations:
         """From a wide DataFrame, a two-dimensional array or a SciPy sparse matrix.
 
         ``Schema`` reads a DataFrame or array, with the options of ``Schema.infer``: each column
         may have a scale of its own, and ids and text are left out. The stored entries of a
         sparse matrix share one scale.
         """
-        from discretemc.tables.schema import observe_table  # which builds on this class
-
         if not sparse.issparse(table):
             observations = observe_table(
                 table, levels=levels, missing=missing, ignore=ignore, bounds=bounds
@@ -221,7 +224,7 @@ class Observations:
         node_features: Any = None,
         levels: Levels = None,
         duplicates: Duplicates = "error",
-    ) -> "Observations":
+    ) -> Observations:
         """From the ties of a network, whose nodes are both the rows and the columns.
 
         An undirected tie may be listed either way or both, and is kept as two entries.
@@ -243,13 +246,9 @@ class Observations:
         >>> Observations.from_edges([("ann", "bo", 5), ("bo", "cy", 3)], directed=False)
         Observations(3 nodes, 2 undirected ties, 2 levels)
         """
-        from discretemc.data.edges import read_edges  # which builds on this class
-
         return read_edges(edges, source, target, value, directed, node_features, levels, duplicates)
 
-    def with_features(
-        self, *, row_features: Any = None, col_features: Any = None
-    ) -> "Observations":
+    def with_features(self, *, row_features: Any = None, col_features: Any = None) -> Observations:
         """The same entries with side information: DataFrames indexed by label.
 
         A side for which nothing is given keeps the features that it has.
@@ -261,14 +260,14 @@ class Observations:
             col_features=read_features(col_features, self.col_axis) or self.col_features,
         )
 
-    def with_more_features(self, row_table: Any, col_table: Any) -> "Observations":
+    def with_more_features(self, row_table: Any, col_table: Any) -> Observations:
         """With the features of further labels, encoded as the present ones are."""
         return self._with(
             row_features=add_features(self.row_features, row_table, self.row_axis),
             col_features=add_features(self.col_features, col_table, self.col_axis),
         )
 
-    def with_feature_labels(self) -> "Observations":
+    def with_feature_labels(self) -> Observations:
         """The same entries, with the labels that only the side information knows added last."""
         row_axis, col_axis = self.row_axis, self.col_axis
         if self.row_features is not None:
@@ -382,7 +381,7 @@ class Observations:
             f"rows and cols must pair up, but there are {len(row_codes)} and {len(col_codes)}"
         )
 
-    def take(self, entries: Any) -> "Observations":
+    def take(self, entries: Any) -> Observations:
         """Some of the entries, by position or mask, with all the labels and scales."""
         return self._with(
             row_codes=frozen(np.ascontiguousarray(self.row_codes[entries])),
@@ -390,29 +389,25 @@ class Observations:
             values=frozen(np.ascontiguousarray(self.values[entries])),
         )
 
-    def without_names(self) -> "Observations":
+    def without_names(self) -> Observations:
         """The same entries, on which models answer with the numbers of levels, not their words."""
         return self._with(scales=self.scales.without_names()) if self.scales.names else self
 
-    def extend(self, more: "Observations", duplicates: Duplicates = "error") -> "Observations":
+    def extend(self, more: Observations, duplicates: Duplicates = "error") -> Observations:
         """These entries followed by more. Existing labels keep their codes.
 
         A network takes them as further ties.
         """
-        from discretemc.data.joining import extended  # which builds on this class
-
         return extended(self, more, duplicates)
 
-    def on_columns_of(self, other: "Observations") -> "Observations":
+    def on_columns_of(self, other: Observations) -> Observations:
         """These rows with the columns and scales of ``other``, less entries in other columns.
 
         The rows keep their own features, encoded as those of ``other`` are.
         """
-        from discretemc.data.joining import moved_to_columns  # which builds on this class
-
         return moved_to_columns(self, other)
 
-    def of_rows(self, rows: Any) -> "Observations":
+    def of_rows(self, rows: Any) -> Observations:
         """The entries and labels of the rows with those codes, which are in rising order."""
         kept = self.take(np.isin(self.row_codes, rows))
         return kept._with(
@@ -421,7 +416,7 @@ class Observations:
             directed=None,
         )
 
-    def without_columns(self, is_dropped: Bools) -> "Observations":
+    def without_columns(self, is_dropped: Bools) -> Observations:
         """The entries, labels and scales of the other columns."""
         kept = self.take(~is_dropped[self.col_codes])
         return kept._with(
@@ -430,7 +425,7 @@ class Observations:
             scales=Scales.pack_used(list(self.scales), self.scales.of_column[~is_dropped]),
         )
 
-    def with_empty_row(self) -> "Observations":
+    def with_empty_row(self) -> Observations:
         """The same entries with rows labelled by position, and one more row that has none."""
         return self._with(
             row_axis=Labels(pd.RangeIndex(self.shape[0] + 1), "row"),

@@ -36,7 +36,7 @@ class Scale:
     has_declared_bounds: bool = False
     is_nominal: bool = False
 
-    def within(self, low: float, high: float) -> "Scale":
+    def within(self, low: float, high: float) -> Scale:
         """This scale with declared bounds, less the levels outside them."""
         if self.names is not None:
             raise ValueError("bounds apply to numbers, and these levels are words")
@@ -70,7 +70,7 @@ class Scales:
     nominal: Bools | None = None
 
     @classmethod
-    def pack(cls, scales: Sequence[Scale], of_column: Codes) -> "Scales":
+    def pack(cls, scales: Sequence[Scale], of_column: Codes) -> Scales:
         return cls(
             frozen(np.concatenate([scale.levels for scale in scales])),
             frozen(np.cumsum([0] + [len(scale.levels) for scale in scales], dtype=np.int64)),
@@ -84,13 +84,13 @@ class Scales:
         )
 
     @classmethod
-    def pack_used(cls, scales: Sequence[Scale], of_column: Integers) -> "Scales":
+    def pack_used(cls, scales: Sequence[Scale], of_column: Integers) -> Scales:
         """As ``pack``, less the scales that no column is on."""
         in_use, renumbered = np.unique(of_column, return_inverse=True)
         return cls.pack([scales[s] for s in in_use] or [Scale()], renumbered.astype(np.int32))
 
     @classmethod
-    def shared(cls, scale: Scale, n_cols: int) -> "Scales":
+    def shared(cls, scale: Scale, n_cols: int) -> Scales:
         return cls.pack([scale], np.zeros(n_cols, np.int32))
 
     def __len__(self) -> int:
@@ -134,7 +134,7 @@ class Scales:
         """For each scale, whether its levels are its only legal values."""
         return (self.sizes > 0) & ~self._is_open
 
-    def with_bounds(self, bounds: Mapping[int, tuple[float | None, float | None]]) -> "Scales":
+    def with_bounds(self, bounds: Mapping[int, tuple[float | None, float | None]]) -> Scales:
         """These scales with declared bounds, by column code. None leaves an end unbounded.
 
         Columns go on sharing a scale if they are given the same bounds.
@@ -150,7 +150,7 @@ class Scales:
             of_column[col] = positions[key]
         return Scales.pack_used(scales, of_column)
 
-    def with_signs_of(self, values: Floats, cols: Codes) -> "Scales":
+    def with_signs_of(self, values: Floats, cols: Codes) -> Scales:
         """These scales, each bounded at zero if none of its values, all given here, is negative."""
         has_negative = np.zeros(len(self), bool)
         has_negative[self.of_column[cols[values < 0]]] = True
@@ -270,5 +270,5 @@ class Scales:
             numbers[cells] = pd.Index(names).get_indexer(numbers[cells])
         return numbers
 
-    def without_names(self) -> "Scales":
+    def without_names(self) -> Scales:
         return replace(self, names={})

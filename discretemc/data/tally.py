@@ -23,7 +23,7 @@ class Tally:
     counts: Integers
 
     @classmethod
-    def of_table(cls, table: Floats, cols: Integers) -> "Tally":
+    def of_table(cls, table: Floats, cols: Integers) -> Tally:
         """Of those columns of a table with NaN gaps."""
         ordered = table.T[cols]
         ordered.sort(axis=1)
@@ -36,7 +36,7 @@ class Tally:
         return cls(cols[col], ordered[col, first] + 0.0, counts)  # adding zero turns -0.0 into 0.0
 
     @classmethod
-    def of_entries(cls, values: Floats, cols: Codes, counts: Integers | None = None) -> "Tally":
+    def of_entries(cls, values: Floats, cols: Codes, counts: Integers | None = None) -> Tally:
         """Of entries in any order, each of which may stand for several."""
         codes, distinct = pd.factorize(values, sort=True)
         items, keys = pd.factorize(cols * np.int64(len(distinct)) + codes, sort=True)
@@ -44,7 +44,7 @@ class Tally:
         return cls(col, distinct[code] + 0.0, np.bincount(items, counts).astype(np.intp))
 
     @classmethod
-    def joined(cls, parts: list["Tally"]) -> "Tally":
+    def joined(cls, parts: list[Tally]) -> Tally:
         """Tallies of different columns, given in rising order, as one."""
         return cls(
             np.concatenate([part.cols for part in parts]),
@@ -106,12 +106,12 @@ class Tally:
         """How many of each column's entries are at the chosen items."""
         return self.sum_by_column(self.counts * is_counted)
 
-    def of_columns(self, is_kept: Bools) -> "Tally":
+    def of_columns(self, is_kept: Bools) -> Tally:
         return self._take(np.repeat(is_kept, self.n_distinct))
 
-    def each_column(self) -> list["Tally"]:
+    def each_column(self) -> list[Tally]:
         spans = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
         return [self._take(slice(start, end + 1)) for start, end in spans]
 
-    def _take(self, items: Bools | slice) -> "Tally":
+    def _take(self, items: Bools | slice) -> Tally:
         return Tally(self.cols[items], self.values[items], self.counts[items])

@@ -91,19 +91,19 @@ class Units:
     logs: LogScale | None = None
 
     @classmethod
-    def of(cls, observations: Observations, logs: LogScale | None = None) -> "Units":
+    def of(cls, observations: Observations, logs: LogScale | None = None) -> Units:
         cols = observations.col_codes
         moments = partial(indexing.moments, to_logs(observations.values, cols, logs), cols)
         units = cls.from_moments(observations.scales, observations.col_counts, moments)
         return cls(units.center, units.spread, logs)
 
     @classmethod
-    def from_moments(cls, scales: Scales, col_counts: Offsets, moments: Moments) -> "Units":
+    def from_moments(cls, scales: Scales, col_counts: Offsets, moments: Moments) -> Units:
         mean, deviation, size = group_moments(scales.of_column, len(scales), col_counts, moments)
         scale = scale_of_any_column(scales)
         return cls(mean[scale], np.where(deviation > 0, deviation, size)[scale])
 
-    def extended(self, observations: Observations) -> "Units":
+    def extended(self, observations: Observations) -> Units:
         """These units for the columns that they cover, and fitting ones for columns added since."""
         n_known = len(self.center) - 1
         if n_known == observations.shape[1]:

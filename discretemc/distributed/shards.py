@@ -125,7 +125,7 @@ class ClusterShards:
 
     def prepare(
         self, build: Callable[..., Any], *shared: Any, each: Sequence[Any] | None = None
-    ) -> "ClusterShards":
+    ) -> ClusterShards:
         futures = self._submit(_prepare, build, shared, each)
         return ClusterShards(self.client, self.places, futures, self.spans)
 

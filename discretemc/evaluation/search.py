@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from sklearn.model_selection import ParameterGrid
 
 from discretemc._utils.params import check_choice
 from discretemc._utils.runtime import RandomState
@@ -99,8 +100,6 @@ class GridSearch(WrappingCompleter):
         return resolve(candidate, random_state=seed, n_jobs=self.n_jobs, progress=False)
 
     def prepare(self, observations: Observations, seed: int) -> Any:
-        from sklearn.model_selection import ParameterGrid
-
         if not callable(self.metric) and "@" not in str(self.metric):
             check_choice("metric", self.metric, (*METRICS, *RANKING_METRICS))
         added = named_metrics(None if self.metric in METRICS else self.metric)

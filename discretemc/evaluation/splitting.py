@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from sklearn.model_selection import KFold, ShuffleSplit
 
 from discretemc._utils.arrays import Bools, Integers
 from discretemc._utils.params import check_integer, check_number
@@ -36,8 +37,6 @@ class _Splits(Sequence[Split]):
 
 
 def _splitter(cv: int, test_size: float | None, n_groups: int, random_state: RandomState) -> Any:
-    from sklearn.model_selection import KFold, ShuffleSplit
-
     seed = portable_seed(random_state)
     if test_size is None:
         n_needed = check_integer("cv", cv, 2)

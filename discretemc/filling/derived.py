@@ -102,7 +102,7 @@ class Derived:
     """Moves fills as little as it can, in standard deviations, until every relation holds."""
 
     @classmethod
-    def of(cls, read: Reading, derived: Any, quantiles: Floats | None = None) -> "Derived | None":
+    def of(cls, read: Reading, derived: Any, quantiles: Floats | None = None) -> Derived | None:
         """For the option ``derived``. The ``quantiles`` are by default the table's own."""
         if derived is False or (derived in (None, {}) and not read.schema.totals):
             return None

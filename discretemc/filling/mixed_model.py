@@ -32,7 +32,7 @@ class Panel:
     groups: Integers | None = None
     times: Floats | None = None
 
-    def take(self, is_kept: Bools) -> "Panel":
+    def take(self, is_kept: Bools) -> Panel:
         groups = None if self.groups is None else self.groups[is_kept]
         times = None if self.times is None else self.times[is_kept]
         return Panel(int(is_kept.sum()), groups, times)

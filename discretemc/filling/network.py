@@ -22,7 +22,7 @@ class NetworkTable:
     known: Floats
 
     @classmethod
-    def of(cls, read: Reading) -> "NetworkTable | None":
+    def of(cls, read: Reading) -> NetworkTable | None:
         square = Square.of(read.frame) if read.schema.is_network else None
         if square is None:
             return None

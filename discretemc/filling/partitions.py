@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import dask
 
 from discretemc._utils.runtime import RandomState, seed_from
+lazy from discretemc.filling.imputer import Imputer
 
 _MOST_ROWS = 100_000
 _MOST_CELLS = 5_000_000
@@ -36,10 +38,6 @@ def _filled(partition: pd.DataFrame, imputer: Any) -> pd.DataFrame:
 
 def complete_partitions(table: Any, model: Any, **options: Any) -> Any:
     """The table, lazily filled by an ``Imputer`` with that model and those options."""
-    import dask
-
-    from discretemc.filling.imputer import Imputer
-
     imputer = Imputer(model)
     given = {name: value for name, value in options.items() if value is not None}
     if unknown := sorted(given.keys() - imputer.get_params(deep=False).keys()):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+lazy from sklearn.utils.extmath import randomized_svd
 
 from discretemc import _kernels
 from discretemc._utils.arrays import Codes, Floats, Singles
@@ -39,7 +40,7 @@ class RowSpace:
     noise: float
 
     @classmethod
-    def of(cls, model: Any, seen: Observations) -> "RowSpace":
+    def of(cls, model: Any, seen: Observations) -> RowSpace:
         """From a model that was fitted on ``seen``, asked about a sample of its rows."""
         n_cols, units = seen.shape[1], Units.of(seen)
         size = np.clip(_MOST_CELLS // n_cols, *_ROW_LIMITS)
@@ -58,9 +59,7 @@ class RowSpace:
         return cls._spanning(scores, units, noise)
 
     @classmethod
-    def _spanning(cls, scores: Floats, units: Units, noise: float) -> "RowSpace":
-        from sklearn.utils.extmath import randomized_svd
-
+    def _spanning(cls, scores: Floats, units: Units, noise: float) -> RowSpace:
         mean, rank = scores.mean(axis=0), min(_MOST_RANK, *scores.shape)
         with single_threaded_blas():
             _, sizes, directions = randomized_svd(scores - mean, rank, n_iter=2, random_state=0)

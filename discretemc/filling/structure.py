@@ -75,7 +75,7 @@ class Structure:
             model = self._multilevel(self.groups, values, is_likeliest)
             return self._legal_fills(model.best_guess(self._table(values)))
 
-    def with_cells_held_out(self, cols: Codes) -> "Structure | None":
+    def with_cells_held_out(self, cols: Codes) -> Structure | None:
         """With some observed cells of those columns as further gaps, to check the revision on.
 
         None for a table so long that the mixed models' own tests can be relied on.
@@ -97,7 +97,7 @@ class Structure:
         self,
         values: Floats,
         revised: Floats,
-        trial: "Structure",
+        trial: Structure,
         trial_values: Floats,
         is_likeliest: Bools,
     ) -> Floats:

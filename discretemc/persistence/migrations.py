@@ -21,6 +21,8 @@ from typing import Any
 import numpy as np
 
 from discretemc.persistence.checking import check_shapes
+lazy from discretemc.data.features import SideFeatures
+lazy from discretemc.tables.schema import Column, Schema, kind_of
 
 Fields = dict[str, Any]
 Step = Callable[[Fields], Any]
@@ -91,8 +93,6 @@ def _rename_least_error(fields: Fields) -> Fields:
 @model_step("Imputer")
 def _give_imputer_a_schema(attributes: Fields) -> Fields:
     """Columns that it filled are read as before, and all others pass through."""
-    from discretemc.tables.schema import Column, Schema, kind_of
-
     if "scales_" not in attributes:
         return attributes
     shapes = {
@@ -118,8 +118,6 @@ def _give_imputer_a_schema(attributes: Fields) -> Fields:
 
 @record_step("ordinal.attributes")
 def _read_as_side_features(fields: Fields) -> Any:
-    from discretemc.data.features import SideFeatures
-
     return SideFeatures(**fields)
 
 

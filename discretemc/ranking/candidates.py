@@ -27,7 +27,7 @@ class Candidates:
     n_codes: int
 
     @classmethod
-    def pack(cls, factors: Singles, cols: Codes, n_codes: int) -> "Candidates":
+    def pack(cls, factors: Singles, cols: Codes, n_codes: int) -> Candidates:
         """``factors`` has a line for each of ``cols``."""
         order = np.argsort(-np.einsum("jk,jk->j", factors, factors), kind="stable")
         panels, reach = _kernels.ranking.pack(factors[order])

@@ -58,7 +58,7 @@ class Distinct:
         self.column, self.missing = column, missing
         try:
             self.codes, distinct = pd.factorize(column)
-        except (TypeError, NotImplementedError):  # lists and dicts have no hash
+        except TypeError, NotImplementedError:  # lists and dicts have no hash
             self.codes, distinct = pd.factorize(column.astype(object).map(str, na_action="ignore"))
         self.values: NDArray[Any] = distinct.astype(object).to_numpy()
         self.inferred = pd.api.types.infer_dtype(self.values, skipna=True)

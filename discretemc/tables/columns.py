@@ -81,14 +81,14 @@ class Verdict:
     is_guessed: bool = False
 
     @classmethod
-    def declared(cls, scale: Scale) -> "Verdict":
+    def declared(cls, scale: Scale) -> Verdict:
         return cls("filled", "declared", scale, is_declared=True)
 
     @property
     def is_used(self) -> bool:
         return self.role in USED_ROLES
 
-    def remarking(self, remark: str) -> "Verdict":
+    def remarking(self, remark: str) -> Verdict:
         return replace(self, reason=f"{self.reason}; {remark}")
 
     def column(

@@ -104,7 +104,7 @@ class Options:
     @classmethod
     def resolve(
         cls, names: pd.Index, levels: Any, missing: Any, ignore: Any, bounds: Any, from_text: bool
-    ) -> "Options":
+    ) -> Options:
         shared_levels, own_levels = by_column(levels, names, "levels")
         nominal = {k for k, v in own_levels.items() if isinstance(v, str) and v == NOMINAL}
         shared = _shared_scales(shared_levels, from_text)

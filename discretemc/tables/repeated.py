@@ -28,7 +28,7 @@ class Groups:
     is_constant: Bools
 
     @classmethod
-    def of(cls, read: Reading) -> "Groups | None":
+    def of(cls, read: Reading) -> Groups | None:
         schema = read.schema
         if schema.grouping is None:
             return None
@@ -46,7 +46,7 @@ class Groups:
         is_constant = is_single & np.isin(schema.used, schema.grouping.constants)
         return cls(of_row, times, firsts, is_single, is_constant)
 
-    def with_constants(self, is_constant: Bools) -> "Groups":
+    def with_constants(self, is_constant: Bools) -> Groups:
         return replace(self, is_constant=self.is_constant | (self.is_single & is_constant))
 
     def known(self, cells: Floats) -> Floats:
@@ -79,7 +79,7 @@ class LongTable:
     is_covariate: Bools
 
     @classmethod
-    def of(cls, read: Reading, groups: Groups) -> "LongTable | None":
+    def of(cls, read: Reading, groups: Groups) -> LongTable | None:
         schema = read.schema
         assert schema.grouping is not None
         for position, column in enumerate(schema.columns):

@@ -76,7 +76,7 @@ class Schema:
         groups: Any = None,
         time: Any = None,
         from_text: bool = False,
-    ) -> "Schema":
+    ) -> Schema:
         """Decide what each column of a table is.
 
         Parameters
@@ -114,12 +114,12 @@ class Schema:
             for column in self.columns[:_MOST_LINES]
         ]
         widths = [max(map(len, part)) for part in zip(*lines, strict=True)]
-        texts = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+        texts = ["  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines]
         if len(self.columns) > _MOST_LINES:
             texts.append(f"and {len(self.columns) - _MOST_LINES:,} more, in .columns")
         return "\n".join(texts)
 
-    def read(self, table: Any) -> "Reading":
+    def read(self, table: Any) -> Reading:
         """Read the same table again, or other rows with the same columns."""
         frame = as_frame(table)
         names = pd.Index([column.name for column in self.columns], object, tupleize_cols=False)
@@ -131,7 +131,7 @@ class Schema:
             )
         return self.read_by_position(table, frame)
 
-    def read_by_position(self, table: Any, frame: pd.DataFrame) -> "Reading":
+    def read_by_position(self, table: Any, frame: pd.DataFrame) -> Reading:
         """As ``read``, for a table that is already a frame, and whose names have been checked."""
         cells = read_known(frame, self.columns)
         return Reading(self, table, cells.frame, cells.of(self.used), cells.is_gap)
@@ -161,7 +161,7 @@ def labels_or_positions(index: pd.Index, axis: str) -> Labels:
     """The index if it can label an axis; positions if labels repeat or are missing."""
     try:
         return Labels.of_table(index, axis)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return Labels(pd.RangeIndex(len(index)), axis)
 
 

@@ -25,7 +25,7 @@ class Square:
     """Whether the labels are words. Rows and columns may both be numbered 1 to n by accident."""
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Square | None":
+    def of(cls, frame: pd.DataFrame) -> Square | None:
         first = frame.shape[1] - len(frame)
         if first not in (0, 1) or len(frame) < _FEWEST_NODES:
             return None

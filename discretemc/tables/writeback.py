@@ -32,14 +32,14 @@ class Fills:
     scales: Scales
     positions: Integers
 
-    def by_group(self, group_of_col: Codes) -> Iterator["Fills"]:
+    def by_group(self, group_of_col: Codes) -> Iterator[Fills]:
         offsets, order = indexing.group(group_of_col[self.cols], group_of_col.max(initial=0) + 1)
         for group in np.flatnonzero(np.diff(offsets)):
             cells = order[offsets[group] : offsets[group + 1]]
             rows, cols, values = self.rows[cells], self.cols[cells], self.values[cells]
             yield Fills(rows, cols, values, self.scales, self.positions)
 
-    def with_codes_as_numbers(self) -> "Fills":
+    def with_codes_as_numbers(self) -> Fills:
         """Categories that are numbers, such as region 1 to 5, are written as any number is."""
         names, values = dict(self.scales.names), self.values.copy()
         for scale, own in self.scales.names.items():

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+lazy import pytest
+
 from discretemc.core.protocol import offers
 from discretemc.registry import resolve
 from discretemc.testing import fitting, optional, ranking, required
@@ -87,8 +89,6 @@ def parametrize_with_checks(completers: Iterable[Any]) -> Any:
     ... def test_conforms(completer, check):
     ...     check(completer)
     """
-    import pytest
-
     cases = [
         pytest.param(completer, check, id=f"{_label(completer)}-{check.__name__}")
         for completer in completers

@@ -71,7 +71,7 @@ _GENERATED = {
 }
 
 
-def split(name: str) -> tuple["dmc.Observations", "dmc.Observations"]:
+def split(name: str) -> tuple[dmc.Observations, dmc.Observations]:
     """Training and test entries, generated or from ``$DISCRETEMC_DATA/NAME.csv.gz``."""
     if name in _GENERATED:
         frame = _GENERATED[name]()

@@ -6,6 +6,8 @@ import discretemc as dmc
 from discretemc.cli.arguments import add_reading, add_running, count, settings
 from discretemc.cli.messages import say
 from discretemc.cli.scores import OF_MIXED_SCALES, OF_ONE_SCALE, print_scores, report_failures
+lazy from discretemc import registry
+lazy from discretemc.cli.layouts import read_file
 
 SUMMARY = "score methods on held-out cells of a file"
 _METHODS = "ordinal,odmc,softimpute,doublemean"
@@ -22,9 +24,6 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from discretemc import registry
-    from discretemc.cli.layouts import read_file
-
     names = list(dict.fromkeys(map(str.strip, ",".join(options.methods or [_METHODS]).split(","))))
     for name in set(names) - set(registry.available()):
         registry.class_of(name)  # raises, with the nearest name

@@ -6,6 +6,10 @@ from typing import Any
 
 from discretemc.cli.arguments import DEFAULT_METHOD, add_reading, add_running, count, settings
 from discretemc.cli.messages import counted, say
+lazy from discretemc import registry
+lazy from discretemc.cli.formats import check_output, write_sheet
+lazy from discretemc.cli.layouts import read_file
+lazy from discretemc.core.wrapping import parameters_of
 
 SUMMARY = "fill the gaps in a file"
 
@@ -58,9 +62,6 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def _method(options: Namespace) -> Any:
-    from discretemc import registry
-    from discretemc.core.wrapping import parameters_of
-
     params = dict(options.set)
     accepted = parameters_of(registry.class_of(options.method))
     if unknown := sorted(params.keys() - accepted):
@@ -97,9 +98,6 @@ def _check_groups(options: Namespace) -> None:
 
 
 def run(options: Namespace) -> None:
-    from discretemc.cli.formats import check_output, write_sheet
-    from discretemc.cli.layouts import read_file
-
     _check_draws(options)
     _check_groups(options)
     inputs = [name for name in (options.file, options.cells) if name]

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from discretemc.cli.messages import print_table
+lazy from discretemc import registry
 
 SUMMARY = "list the installed methods and what each can do"
 
@@ -12,8 +13,6 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from discretemc import registry
-
     rows = [["name", "kind", "package", "can do"]]
     for method in sorted(registry.describe(), key=lambda d: (d.kind, d.package != "discretemc")):
         abilities = ", ".join(method.capabilities) or "estimates only"

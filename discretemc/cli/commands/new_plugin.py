@@ -4,8 +4,10 @@ import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from string import Template
+lazy from importlib.metadata import distributions
 
 from discretemc.cli.messages import quoted
+lazy from discretemc.registry import GROUPS, available
 
 SUMMARY = "write a package for a method of your own, with tests, benchmarks and a CI workflow"
 
@@ -51,8 +53,6 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from discretemc.registry import GROUPS
-
     name, kind = options.name, options.kind
     words = re.split("[-_]", name)
     package = "-".join(["discretemc", *words])
@@ -83,10 +83,6 @@ def run(options: Namespace) -> None:
 
 
 def _check_name(name: str, package: str) -> None:
-    from importlib.metadata import distributions
-
-    from discretemc.registry import available
-
     if not _NAME.fullmatch(name) or len(name) > _LONGEST_NAME:
         raise ValueError(
             f"{quoted(name)} cannot name a plugin: use up to {_LONGEST_NAME} small letters and "

@@ -74,7 +74,7 @@ class _Text:
     def line_of(self, record: int) -> int:
         return next(islice(self.records(), record, None))[0]
 
-    def from_line(self, line: int) -> "_Text":
+    def from_line(self, line: int) -> _Text:
         passed = sum(len(text.encode()) for text in islice(self.lines(), line - self.first_line))
         return replace(self, content=self.content[passed:], first_line=line)
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
+lazy import pyarrow.parquet
+lazy import pyreadstat
 
 from discretemc.cli.decimals import plain_table, replaced
 from discretemc.cli.declarations import Columns, codes_by_column
@@ -95,8 +97,6 @@ def write_workbook(
 
 
 def read_parquet(path: str, options: Namespace) -> Sheet:
-    import pyarrow.parquet
-
     table = pyarrow.parquet.read_table(path)
     # Arrow's own types keep whole numbers with gaps whole; categories become pandas' own.
     frame = table.to_pandas(
@@ -109,8 +109,6 @@ def read_parquet(path: str, options: Namespace) -> Sheet:
 def write_parquet(
     file: IO[bytes], sheet: Sheet, blocks: Iterable[pd.DataFrame], options: Namespace
 ) -> None:
-    import pyarrow.parquet
-
     table = pyarrow.Table.from_pandas(_typed(sheet, blocks, options), preserve_index=False)
     if isinstance(sheet.dialect, pyarrow.Schema) and sheet.dialect.types == table.schema.types:
         table = table.replace_schema_metadata(sheet.dialect.metadata)
@@ -134,8 +132,6 @@ def _meaning(cells: pd.Series, about: Any, told: list[str]) -> pd.Series:
 
 def read_labelled(path: str, options: Namespace) -> Sheet:
     """SPSS or Stata. The cells are the codes, not their labels."""
-    import pyreadstat
-
     is_spss = path.lower().endswith(".sav")
     read: Any = pyreadstat.read_sav if is_spss else pyreadstat.read_dta
     frame, about = read(path, user_missing=True)
@@ -159,8 +155,6 @@ def read_labelled(path: str, options: Namespace) -> Sheet:
 def write_labelled(
     file: IO[bytes], sheet: Sheet, blocks: Iterable[pd.DataFrame], options: Namespace
 ) -> None:
-    import pyreadstat
-
     frame, about = _typed(sheet, blocks, options), sheet.dialect
     is_spss = options.output.lower().endswith(".sav")
     kept: dict[str, Any] = {}

@@ -26,7 +26,7 @@ class Ids:
     """Each name as its first line has it."""
 
     @classmethod
-    def read(cls, sheet: Sheet, col: int, case: str | None) -> "Ids":
+    def read(cls, sheet: Sheet, col: int, case: str | None) -> Ids:
         codes, texts = sheet.distinct(col)
         texts = list(map(as_id, texts))
         of_text, names = pd.factorize(pd.Index(map(as_word, texts) if case == "ignore" else texts))

@@ -33,7 +33,7 @@ class _Pieces(NamedTuple):
     @classmethod
     def of(
         cls, offsets: Offsets, cuts: Floats, starts: Floats, slopes: Floats, jumps: Floats
-    ) -> "_Pieces":
+    ) -> _Pieces:
         padded = np.append(cuts, np.zeros(8)).astype(np.float32)
         return cls(offsets, padded, starts, slopes, jumps, slopes - np.roll(slopes, 1))
 
@@ -95,7 +95,7 @@ class Links:
         outward[last[~self.is_ramp[last - 1]]] = 1
         return outward
 
-    def with_columns_of(self, scales: Scales) -> "Links":
+    def with_columns_of(self, scales: Scales) -> Links:
         """These links, serving any columns added since. The first links are those of the scales."""
         added = np.append(np.arange(len(self.of_column) - 1, len(scales.of_column)), -1)
         return replace(self, of_column=np.append(self.of_column[:-1], scales.of(added)))
@@ -251,7 +251,7 @@ class Links:
         )
 
     @cached_property
-    def _without_thin_top(self) -> "Links":
+    def _without_thin_top(self) -> Links:
         """These links, level over their highest ramps if those hold hardly any of the values."""
         link, passed = self.link_of_slot, np.cumsum(self.counts)
         from_here = passed[self.offsets[1:] - 1][link] - passed + self.counts

@@ -158,7 +158,7 @@ class PartialSVD:
         self.rank = start.shape[1]
 
     @classmethod
-    def cold(cls, pattern: Pattern, rank: int, rng: np.random.Generator) -> "PartialSVD":
+    def cold(cls, pattern: Pattern, rank: int, rng: np.random.Generator) -> PartialSVD:
         """One that seeks all ``rank`` directions at once, from a random start."""
         svd = cls(np.empty((pattern.shape[1], 0), np.float32), rank, rng)
         svd.rank = rank

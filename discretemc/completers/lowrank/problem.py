@@ -41,7 +41,7 @@ class Estimate:
     multipliers: Singles | None = None
 
     @classmethod
-    def of_effects(cls, row: Floats, col: Floats) -> "Estimate":
+    def of_effects(cls, row: Floats, col: Floats) -> Estimate:
         left, right = (np.empty((len(side), 0), np.float32) for side in (row, col))
         return cls(left, right, row, col)
 
@@ -53,7 +53,7 @@ class Estimate:
         product = _kernels.products.sample(padded(self.left), padded(self.right), rows, cols)
         return product + self.row[rows] + self.col[cols]
 
-    def with_factors(self, left: Singles, right: Singles) -> "Estimate":
+    def with_factors(self, left: Singles, right: Singles) -> Estimate:
         return replace(self, left=left, right=right)
 
 

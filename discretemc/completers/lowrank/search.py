@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -35,8 +35,6 @@ from discretemc.completers.lowrank.validation import (
     best_of,
 )
 from discretemc.data.observations import Observations
-
-Item = TypeVar("Item")
 
 MOST_RANK = 64
 MOST_ITERATIONS = 2000
@@ -89,7 +87,7 @@ class IterativeModel(FactorModel):
         n_threads = thread_count(self.n_jobs)
         return Validation(problem.observations, self.units_, n_threads, seed, self.robust)
 
-    def _shown(self, steps: Iterable[Item]) -> Iterator[Item]:
+    def _shown[Item](self, steps: Iterable[Item]) -> Iterator[Item]:
         return with_progress(steps, type(self).__name__, self.progress)
 
     def _last(self, steps: Iterable[Step]) -> Estimate:

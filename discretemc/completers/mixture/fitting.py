@@ -140,7 +140,7 @@ def _train_all(
     seeds: list[Integers],
     done: list[Trained],
     n_workers: int,
-) -> Generator[Trained, None, None]:
+) -> Generator[Trained]:
     """The members that are not done, in order. A mixture starts from the fills of its view's
     first Gaussian, which comes before it and so is never left waiting for a thread."""
     futures: dict[int, Future[Trained]] = {}

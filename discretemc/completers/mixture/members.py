@@ -42,7 +42,7 @@ class Member:
     view: View
     mixtures: Mixtures
 
-    def with_chains(self, chains: slice) -> "Member":
+    def with_chains(self, chains: slice) -> Member:
         blocks = aligned_zeros(*self.mixtures.blocks[chains].shape)
         blocks[:] = self.mixtures.blocks[chains]
         return Member(self.view, replace(self.mixtures, blocks=blocks))

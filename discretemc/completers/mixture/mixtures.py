@@ -30,7 +30,7 @@ class Mixtures:
     @classmethod
     def empty(
         cls, n_chains: int, n_components: int, n_latent: int, n_categories: Integers
-    ) -> "Mixtures":
+    ) -> Mixtures:
         """With components of no weight, as those that pad the last block stay."""
         offsets = np.append(0, np.cumsum(n_categories)).astype(np.int64)
         n_items = 1 + n_latent + n_latent**2 + offsets[-1]

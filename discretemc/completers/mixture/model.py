@@ -310,7 +310,7 @@ class BayesianMixture(PredictiveCompleter):
         table, lines = self.table_of(seen, every_row), np.searchsorted(every_row, row_codes)
         return draw_chains(seen, table, lines, col_codes, n_draws, seed, thread_count(self.n_jobs))
 
-    def for_draws(self, observations: Observations) -> "BayesianMixture":
+    def for_draws(self, observations: Observations) -> BayesianMixture:
         """A copy whose fit puts off the ensemble, which draws do not use."""
         return _LazyMixture(**self.get_params(deep=False))
 

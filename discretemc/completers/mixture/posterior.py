@@ -155,7 +155,7 @@ class Posterior:
         filled[rows, cols] = self._means(table, rows, cols, n_threads)
         return own, filled
 
-    def with_last_pass(self, table: Floats, seed: int, n_threads: int) -> "Posterior":
+    def with_last_pass(self, table: Floats, seed: int, n_threads: int) -> Posterior:
         """With trees and donors that are fitted to this table, if it is large enough."""
         rng = np.random.default_rng([seed, 3])
         table = sample_for_last_pass(table, rng)

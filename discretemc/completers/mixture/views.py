@@ -91,7 +91,7 @@ class View:
         scores[is_seen] = cuts[segments] + along * np.diff(cuts)[segments]
         return scores
 
-    def with_indicators(self, table: Floats, most: int) -> "View":
+    def with_indicators(self, table: Floats, most: int) -> View:
         """With an indicator for each of the commonest categories, but for each column's first."""
         found = [np.empty((0, 4))]
         for col in self.nominal:
@@ -137,7 +137,7 @@ def _link(values: Floats, shape: Shape) -> Segments:
 
 def links_for(columns: list[Floats], shapes: list[Shape]) -> Links:
     """A link for each of those columns of values."""
-    links = list(map(_link, columns, shapes)) or [_link(np.empty(0), Shape.LEARNED)]
+    links = list(map(_link, columns, shapes, strict=True)) or [_link(np.empty(0), Shape.LEARNED)]
     offsets = np.cumsum([0] + [len(link.cuts) for link in links], dtype=np.int64)
     parts = list(zip(*links, strict=True))
     of_column = np.append(np.arange(len(columns)), 0).astype(np.int32)

@@ -35,7 +35,7 @@ class Grid:
     tile_bits: int
 
     @classmethod
-    def of(cls, row_counts: Offsets, col_counts: Offsets) -> "Grid":
+    def of(cls, row_counts: Offsets, col_counts: Offsets) -> Grid:
         n_entries, size = int(row_counts.sum()), 1
         while size < _MOST_STRIPS and n_entries >= _FEWEST_ENTRIES_A_BLOCK * (2 * size) ** 2:
             size *= 2
@@ -96,7 +96,7 @@ class Blocks:
         intervals: Intervals,
         seed: int,
         n_threads: int,
-    ) -> "Blocks":
+    ) -> Blocks:
         row_keys, col_keys, tiles = grid.keys(strips.start)
         offsets = np.zeros(len(strips) * grid.size * tiles + 1, np.int64)
         sgd.count_tiles(seen.row_codes, seen.col_codes, row_keys, col_keys, offsets[1:])
@@ -115,7 +115,7 @@ class Blocks:
         return cls(grid, strips, entries, offsets[::tiles].copy(), slot_counts[:-1])
 
     @classmethod
-    def by_column(cls, seen: Observations, rows: slice, intervals: Intervals) -> "Blocks":
+    def by_column(cls, seen: Observations, rows: slice, intervals: Intervals) -> Blocks:
         """Those rows as one block in column order, so that no row's steps depend on another's."""
         col_bits = (seen.shape[1] - 1).bit_length()
         seen = seen.take((rows.start <= seen.row_codes) & (seen.row_codes < rows.stop))

@@ -27,7 +27,7 @@ class Factors:
     scalars: Singles
 
     @classmethod
-    def zeros(cls, n: int, rank: int, momentum: float) -> "Factors":
+    def zeros(cls, n: int, rank: int, momentum: float) -> Factors:
         width = padded_width(rank)
         velocity = aligned_zeros(n, width if momentum else 0)
         return cls(aligned_zeros(n, width), velocity, aligned_zeros(n, 4))
@@ -35,14 +35,14 @@ class Factors:
     def randomize(self, span: slice, rank: int, first_code: int, seed: int, size: float) -> None:
         sgd.randomize(self.vectors[span], rank, first_code, seed, size)
 
-    def __getitem__(self, span: slice) -> "Factors":
+    def __getitem__(self, span: slice) -> Factors:
         return Factors(self.vectors[span], self.velocity[span], self.scalars[span])
 
-    def __setitem__(self, span: slice, other: "Factors") -> None:
+    def __setitem__(self, span: slice, other: Factors) -> None:
         self.vectors[span], self.velocity[span] = other.vectors, other.velocity
         self.scalars[span] = other.scalars
 
-    def copy(self) -> "Factors":
+    def copy(self) -> Factors:
         n, width = self.vectors.shape
         twin = Factors.zeros(n, width, self.velocity.shape[1])
         twin[:] = self
@@ -74,7 +74,7 @@ class Prior:
     uses_counts: bool = True
 
     @classmethod
-    def of(cls, counts: Offsets, uses_counts: bool = True) -> "Prior":
+    def of(cls, counts: Offsets, uses_counts: bool = True) -> Prior:
         seen = counts[counts > 0]
         means = float(seen.mean()), float(np.sqrt(seen).mean()), float(np.log(seen).mean())
         return cls(*means, uses_counts=uses_counts)
@@ -98,7 +98,7 @@ class CountWeights:
     popularity: Singles
 
     @classmethod
-    def of(cls, counts: Offsets, prior: Prior) -> "CountWeights":
+    def of(cls, counts: Offsets, prior: Prior) -> CountWeights:
         n = np.maximum(counts, 1).astype(np.float32)
         root = np.sqrt(n)
         return cls(

@@ -64,7 +64,7 @@ class Intervals:
     is_inner: Floats
 
     @classmethod
-    def of(cls, scales: Scales, units: Units) -> "Intervals":
+    def of(cls, scales: Scales, units: Units) -> Intervals:
         col_of_scale = np.zeros(len(scales), np.int32)
         col_of_scale[scales.of_column] = np.arange(len(scales.of_column))
         sizes = scales.sizes[scales.sizes > 0]
@@ -140,7 +140,7 @@ class Intervals:
         slope = total(arm * (fractions - 0.5) * self.gap) / (total(arm * arm) + 1e-9)
         return slope * arm / self.gap * self.is_inner
 
-    def carried_over(self, old: "Intervals", fractions: Floats) -> Floats:
+    def carried_over(self, old: Intervals, fractions: Floats) -> Floats:
         """The fractions of an earlier set of scales, for the scales that have not changed."""
         carried = self.halves()
         n_scales = len(old.scales)

@@ -47,7 +47,7 @@ class _Growth:
     step_share: Singles
 
     @classmethod
-    def of(cls, side: Side, held: Offsets, added: Offsets, held_before: Offsets) -> "_Growth":
+    def of(cls, side: Side, held: Offsets, added: Offsets, held_before: Offsets) -> _Growth:
         counts, settled = held.copy(), np.zeros_like(held)
         counts[: len(side.counts)] += side.counts - held_before  # entries left on a cluster
         settled[: len(side.counts)] = side.settled

@@ -26,7 +26,7 @@ class Side:
     @classmethod
     def of(
         cls, factors: Factors, counts: Offsets, settled: Offsets, prior: Prior, rank: int
-    ) -> "Side":
+    ) -> Side:
         is_seen = np.append(counts > 0, False)
         vectors = np.empty((len(is_seen), rank), np.float32)
         vectors[:-1] = factors.vectors[:, :rank]

@@ -71,7 +71,7 @@ class Step:
     @classmethod
     def of(
         cls, settings: Settings, epoch: int, penalty: float, noise: float, boost: float = 1.0
-    ) -> "Step":
+    ) -> Step:
         """``boost`` lengthens the biases' steps, and the last steps of the factors."""
         if settings.adaptive:
             done = epoch / settings.n_epochs

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from discretemc.completers.odmc.intervals import Intervals
 from discretemc.completers.odmc.steps import PenaltyRule, Settings, Step, boost_for, warm_up
 from discretemc.core.shards import Entries, Shard
 
-Result = TypeVar("Result")
-
 START_SIZE = 0.015
 _DIVERGED_LOSS = 1e3
 _WORK_PER_CALL = 2e9  # entries times width: under a second, so that Ctrl-C is prompt
@@ -31,7 +28,7 @@ class DivergedError(ArithmeticError):
     """The steps were too long."""
 
 
-def with_shorter_steps(attempt: Callable[[float], Result]) -> Result:
+def with_shorter_steps[Result](attempt: Callable[[float], Result]) -> Result:
     """``attempt(1)`` or, for as long as it diverges, the same with a smaller share of the step."""
     for retries in range(30):
         try:
@@ -79,7 +76,7 @@ class _RowShard:
     factors: Factors
     weights: CountWeights
 
-    def __copy__(self) -> "_RowShard":
+    def __copy__(self) -> _RowShard:
         return replace(self, factors=self.factors.copy())
 
 

@@ -45,7 +45,7 @@ class Newcomers:
     @classmethod
     def fit(
         cls, table: Singles, counts: Offsets, pattern: slice, when_empty: Singles, n_threads: int
-    ) -> "Newcomers":
+    ) -> Newcomers:
         """From the features of the fitted lines, each weighted by how often it is asked about."""
         weights = (counts / counts.sum()).astype(np.float32)
         moments = tall.cross(table, table, n_threads, weights)
@@ -93,7 +93,7 @@ class Features:
         labels: pd.Index,
         n_partners: int,
         n_threads: int,
-    ) -> tuple["Features", Singles]:
+    ) -> tuple[Features, Singles]:
         """The recipe, and its table for these lines. With no basis the pattern is ignored."""
         uses_count = basis is not None
         if basis is None:

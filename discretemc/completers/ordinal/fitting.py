@@ -49,7 +49,7 @@ class Plan:
     n_sweeps: int
 
     @classmethod
-    def choose(cls, entries: Entries, rank: int | None, n_sweeps: int | None) -> "Plan":
+    def choose(cls, entries: Entries, rank: int | None, n_sweeps: int | None) -> Plan:
         n_entries = int(entries.row_counts.sum())
         n_rows, n_cols = (
             int(np.count_nonzero(c)) for c in (entries.row_counts, entries.col_counts)

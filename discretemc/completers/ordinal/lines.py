@@ -43,7 +43,7 @@ class SamplerLines(Lines):
         segments: Codes,
         fractions: Singles,
         streams: NDArray[np.uint64],
-    ) -> "SamplerLines":
+    ) -> SamplerLines:
         work = offsets + _LINE_OVERHEAD * np.arange(len(offsets))
         marks = np.arange(0, work[-1], max(_ENTRIES_PER_TASK, work[-1] // _MOST_TASKS))
         tasks = np.searchsorted(work, np.append(marks, work[-1]))

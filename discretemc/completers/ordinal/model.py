@@ -149,7 +149,7 @@ class BayesianOrdinal(LatentTieCompleter):
         n_threads = thread_count(self.n_jobs)
         return estimate_new_rows(self.posterior_, known, rows, cols, self.seed_, n_threads)
 
-    def for_new_rows(self, observations: Observations) -> "BayesianOrdinal":
+    def for_new_rows(self, observations: Observations) -> BayesianOrdinal:
         """A copy that answers for those rows, which are on this model's columns and scales."""
         rows, n_threads = np.arange(observations.shape[0]), thread_count(self.n_jobs)
         model = copy.copy(self)

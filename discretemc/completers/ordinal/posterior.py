@@ -42,7 +42,7 @@ class Margin:
     is_newcomer: Bools | None = None
     selection: Singles | None = None
 
-    def take(self, lines: Integers) -> "Margin":
+    def take(self, lines: Integers) -> Margin:
         """A copy that has those lines."""
         per_line = "factors", "noise", "draws", "precision_draws", "counts"
         arrays = {name: getattr(self, name) for name in (*per_line, "is_newcomer", "selection")}

@@ -29,7 +29,7 @@ class Sums:
     precision_draws: Singles
 
     @classmethod
-    def like(cls, state: SideDraw, n_draws: int) -> "Sums":
+    def like(cls, state: SideDraw, n_draws: int) -> Sums:
         n_lines, width = len(state.factors) + 1, state.factors.shape[1]
         return cls(
             np.zeros((n_lines, width), np.float32),
@@ -84,7 +84,7 @@ class Tally:
     n_sweeps: int = 0
 
     @classmethod
-    def like(cls, chain: Chain, n_draws: int) -> "Tally":
+    def like(cls, chain: Chain, n_draws: int) -> Tally:
         sums = Sums.like(chain.rows, n_draws), Sums.like(chain.cols, n_draws)
         return cls(*sums, np.zeros_like(chain.cuts), np.zeros((n_draws, len(chain.cuts))))
 

@@ -48,7 +48,7 @@ class Columns:
     logs: LogScale | None = None  # as in Units; mean, spread and size are then of logarithms
 
     @classmethod
-    def of(cls, entries: Entries, logs: LogScale | None, keeps_sign: bool) -> "Columns":
+    def of(cls, entries: Entries, logs: LogScale | None, keeps_sign: bool) -> Columns:
         counts = entries.col_counts
         mean, deviation = column_moments(entries, logs)
         size = np.hypot(mean, deviation)

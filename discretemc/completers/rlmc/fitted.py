@@ -76,13 +76,13 @@ class FittedSums:
         """The entries as the sums hold them."""
         return winsorize(seen) if self.winsorizes else seen
 
-    def summed(self, shards: Shards[Rows], n_jobs: int | None) -> "FittedSums":
+    def summed(self, shards: Shards[Rows], n_jobs: int | None) -> FittedSums:
         """With the sums of these standardized rows."""
         n_cols, ranks = len(self.columns.counts) - 1, range(1, len(self.min_weights) + 1)
         sources = (gather(shards, rank, n_cols, self.budget, n_jobs) for rank in ranks)
         return replace(self, sums=[s.table if isinstance(s, StoredSums) else None for s in sources])
 
-    def self_contained(self, shards: Shards[Rows], n_jobs: int | None) -> "FittedSums":
+    def self_contained(self, shards: Shards[Rows], n_jobs: int | None) -> FittedSums:
         """With all that must be known before the entries are left behind."""
         cascade, opened = self.cascade(None), None
         if self.min_weights and self.min_weights[-1] == 0:
@@ -101,7 +101,7 @@ class FittedSums:
         merged: Observations,
         keeps_sign: bool,
         n_jobs: int | None,
-    ) -> "FittedSums":
+    ) -> FittedSums:
         """With the same ranks, and with sums in which only the rows of ``added`` are redone."""
         seen = self.fitted_entries(merged)
         replaces_values = (
@@ -158,7 +158,7 @@ class Predictor:
     _opened: list[Source | None] = field(default_factory=list)
 
     @classmethod
-    def of(cls, state: FittedSums, lines: Rows | None) -> "Predictor":
+    def of(cls, state: FittedSums, lines: Rows | None) -> Predictor:
         predictor = cls(state.cascade(lines), state.budget, lines, state.calibration)
         if (table := state.sums_after_repeats) is not None:
             predictor._opened = [

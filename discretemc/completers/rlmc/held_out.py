@@ -166,7 +166,7 @@ class Calibration:
     @classmethod
     def of(
         cls, shards: Shards[Rows], cascade: Cascade, seed: int, n_jobs: int | None
-    ) -> "Calibration":
+    ) -> Calibration:
         parts = _held_out(shards, seed + 1).map(_examine, cascade, n_jobs)
         errors, standard_errors, ranks = np.concatenate(parts, axis=1)
         # A set with no more rows than the rank fits them perfectly, which proves nothing.

@@ -23,16 +23,16 @@ class Rows(Lines):
     @classmethod
     def of_entries(
         cls, rows: Codes, cols: Codes, values: Floats, codes: Integers, n_cols: int
-    ) -> "Rows":
+    ) -> Rows:
         offsets, order = group_sorted(rows, cols, len(codes), n_cols)
         return cls(offsets, cols[order], values[order], n_cols, codes)
 
     @classmethod
-    def of(cls, observations: Observations) -> "Rows":
+    def of(cls, observations: Observations) -> Rows:
         return cls.of_shard(Shard(observations, slice(0, observations.shape[0])))
 
     @classmethod
-    def of_shard(cls, shard: Shard) -> "Rows":
+    def of_shard(cls, shard: Shard) -> Rows:
         """The shard's rows, and then an empty line that stands for any unknown row."""
         seen, span = shard.observations, shard.span
         rows = seen.row_codes - np.int32(span.start) if span.start else seen.row_codes
@@ -54,22 +54,22 @@ class Rows(Lines):
         return float(np.square(self.counts, dtype=float).sum())
 
     @cached_property
-    def transposed(self) -> "Rows":
+    def transposed(self) -> Rows:
         offsets, order = indexing.group(self.others, self.n_cols)
         return Rows(
             offsets, self.owners[order], self.values[order], len(self), np.arange(self.n_cols)
         )
 
-    def take(self, lines: Integers) -> "Rows":
+    def take(self, lines: Integers) -> Rows:
         offsets, entries = self.select(lines)
         return Rows(
             offsets, self.others[entries], self.values[entries], self.n_cols, self.codes[lines]
         )
 
-    def with_values(self, values: Floats) -> "Rows":
+    def with_values(self, values: Floats) -> Rows:
         return replace(self, values=values)
 
-    def cells(self, rows: Codes, cols: Codes) -> "Cells":
+    def cells(self, rows: Codes, cols: Codes) -> Cells:
         return Cells(rows, cols, set_sums.look_up(*self.arrays, rows, cols))
 
 
@@ -82,15 +82,15 @@ class Cells:
     own: Floats
 
     @classmethod
-    def gaps(cls, rows: Codes, cols: Codes) -> "Cells":
+    def gaps(cls, rows: Codes, cols: Codes) -> Cells:
         return cls(rows, cols, np.full(len(rows), np.nan))
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: Integers | slice) -> "Cells":
+    def __getitem__(self, chosen: Integers | slice) -> Cells:
         return Cells(self.rows[chosen], self.cols[chosen], self.own[chosen])
 
     @property
-    def transposed(self) -> "Cells":
+    def transposed(self) -> Cells:
         return Cells(self.cols, self.rows, self.own)

@@ -167,7 +167,7 @@ class LocalSearch:
     is_centered: bool
 
     @classmethod
-    def of(cls, rank: int, lines: Rows, budget: Budget) -> "LocalSearch":
+    def of(cls, rank: int, lines: Rows, budget: Budget) -> LocalSearch:
         return cls(
             rank,
             lines,

@@ -113,7 +113,7 @@ class TieRegression:
     widths: Floats
 
     @classmethod
-    def fit(cls, kept: Observations, held: Observations, estimate: Estimator) -> "TieRegression":
+    def fit(cls, kept: Observations, held: Observations, estimate: Estimator) -> TieRegression:
         """From the errors, on ``held``, of a pilot that was fitted on ``kept``."""
         units = Units.of(kept)
         center, unit = float(units.center[0]), float(units.spread[0])

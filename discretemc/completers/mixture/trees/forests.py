@@ -47,7 +47,7 @@ class Forest:
         estimates = self._answers(features, n_threads).mean(axis=0, dtype=float)
         return self.weight * (estimates - means.clip(*self.span)) - self.offset
 
-    def centered(self, features: Singles, means: Floats, n_threads: int) -> "Forest":
+    def centered(self, features: Singles, means: Floats, n_threads: int) -> Forest:
         """With about no shift on average over these gaps. Rows with a gap may be unlike those that
         the trees saw, as after dropout, and the mixture alone allows for that."""
         total = self.shifts(features, means, n_threads).sum()
