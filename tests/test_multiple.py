@@ -78,6 +78,11 @@ def test_an_exact_draw_has_no_rhat_and_its_chains_are_dots(table):
     assert [(len(line.get_ydata()), line.get_marker()) for line in ax.lines] == [(1, "o")] * 4
 
 
+def test_columns_of_one_name_are_diagnosed_apart(table):
+    twins = table.set_axis(["x", "y", "item", "y"], axis=1)
+    assert (impute(twins, method=Stuck()).diagnose()["rhat"] > 2).tolist() == [0, 1, 0, 0]
+
+
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
 def test_the_long_form_starts_with_the_gaps(table, convert):
     draws = impute(convert(table), 2)

@@ -29,6 +29,8 @@ _LEAST_ROWS_PER_COLUMN = 2
 _MOST_COLUMNS_WITHOUT_TRIAL = 60
 _FEWEST_TRIAL_ENTRIES, _MOST_TRIAL_ENTRIES = 2000, 10_000
 _TRIAL_ROWS_PER_COLUMN = 6
+# Short fits take a third of the time, and put the two methods in the same order.
+_TRIAL_SETTINGS = {"ordinal": {"n_sweeps": 40}, "mixture": {"n_chains": 1}}
 _ORDINAL_ONLY = ("rank", "n_sweeps", "checkpoint")
 
 
@@ -138,7 +140,8 @@ class Auto(WrappingCompleter):
         spread = Units.of(kept).spread[held.col_codes]
 
         def squared_errors(method: str) -> Floats:
-            model = fit_with_categories(self._new(method), kept)
+            model = self._new(method).set_params(**_TRIAL_SETTINGS[method])
+            model = fit_with_categories(model, kept)
             estimates = estimates_of(model, held.rows, held.cols)
             misses = estimates - held.values
             return np.where(is_nominal, misses != 0, misses / spread) ** 2

@@ -35,8 +35,9 @@ class MultipleImputation(list[Any]):
     model : Completer
         The fitted method; unfitted if there was no gap.
     traces : dict
-        For each column with gaps, an array of chains by steps: the mean of the column's imputed
-        values as the sampler ran, on its own scale. It is empty if the method runs no chains.
+        For each column with gaps (by position, if names repeat), an array of chains by steps: the
+        mean of the column's imputed values as the sampler ran, on its own scale. It is empty if
+        the method runs no chains.
 
     Examples
     --------
@@ -90,7 +91,7 @@ class MultipleImputation(list[Any]):
         columns = {
             "n_gaps": is_gap.sum(axis=0),
             "share": is_gap.mean(axis=0),
-            "rhat": [self._rhat(name) for name in observed.columns],
+            "rhat": [self._rhat(key) for key in _keys(self.gaps.columns)[self.schema.used]],
             "observed_mean": np.where(is_nominal, np.nan, observed.mean()),
             "imputed_mean": np.where(is_nominal, np.nan, imputed_means),
         }
@@ -157,9 +158,13 @@ def _shifted(
     return values
 
 
+def _keys(names: pd.Index) -> pd.Index:
+    return names if names.is_unique else pd.RangeIndex(len(names))
+
+
 def _traces_by_name(traces: Floats, plan: Plan) -> dict[Any, Floats]:
     """The model's traces for the table's own columns, of which a long table has fewer."""
-    names, by_name = plan.read.frame.columns[plan.read.schema.used], {}
+    names, by_name = _keys(plan.read.frame.columns)[plan.read.schema.used], {}
     for col, cells in pd.Series(plan.cols).groupby(plan.cols).indices.items():
         own, n_gaps = np.unique(plan.asked[1][cells], return_counts=True)
         trace = np.average(traces[:, :, own], axis=2, weights=n_gaps)
