@@ -66,7 +66,8 @@ def blank_groups(read: Reading, is_gap: Bools) -> list[BlankGroup]:
             is_member = codes == group
             blank = np.flatnonzero(sample[is_member].all(axis=0) & is_pending)
             n_blank = sample[:, blank][is_grouped].sum(axis=0)
-            blank = blank[_log_chance(is_member.sum(), is_grouped.sum(), n_blank) < limit]
+            size, n_rows = int(is_member.sum()), int(is_grouped.sum())
+            blank = blank[_log_chance(size, n_rows, n_blank) < limit]
             if not len(blank):
                 continue
             all_codes = _groups(read, by, 1)

@@ -79,7 +79,7 @@ def _read(results: Any, variances: Any, df_complete: float | None) -> _Analyses:
     covariances = spread if spread.ndim == 3 else None
     diagonals = spread if covariances is None else np.diagonal(spread, axis1=1, axis2=2)
     if (diagonals < 0).any():
-        table, term = np.argwhere(diagonals < 0)[0]
+        table, term = np.argwhere(diagonals < 0)[0].tolist()
         raise ValueError(f"the variance of {terms[term]!r} in analysis {table} is negative")
     if df_complete is None or df_complete == np.inf:
         return _Analyses(terms, numbers, diagonals, covariances, np.inf)

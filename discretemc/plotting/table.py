@@ -87,7 +87,7 @@ def plot_table(model: Any, rows: Any = None, cols: Any = None) -> Figure:
         after[is_gap] = as_numbers(seen, model.predict(*asked), cols[gap_cols])
         uncertainty = _uncertainty(model, seen, *asked)
 
-    scales = np.unique(seen.scales.of(cols))
+    scales = np.unique(seen.scales.of(cols)).tolist()
     scale, is_mixed = seen.scales[scales[0]], len(scales) > 1
     low, extent = (after.min(axis=0), np.ptp(after, axis=0)) if is_mixed else (0, np.ones(1))
     extent[extent == 0] = 1

@@ -26,7 +26,7 @@ _MOST_GROWN_ROWS = 2**14
 def has_many_piles(table: Floats) -> bool:
     """Whether in many of the columns that vary, most cells hold one value."""
     counts = [np.unique(column[~np.isnan(column)], return_counts=True)[1] for column in table.T]
-    is_piled = [own.max() > _PILE_SHARE * own.sum() for own in counts if len(own) > 1]
+    is_piled = [bool(own.max() > _PILE_SHARE * own.sum()) for own in counts if len(own) > 1]
     return len(is_piled) > 1 and sum(is_piled) >= _PILED_COLUMNS_SHARE * len(is_piled)
 
 

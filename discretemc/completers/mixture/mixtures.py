@@ -33,7 +33,7 @@ class Mixtures:
     ) -> Mixtures:
         """With components of no weight, as those that pad the last block stay."""
         offsets = np.append(0, np.cumsum(n_categories)).astype(np.int64)
-        n_items = 1 + n_latent + n_latent**2 + offsets[-1]
+        n_items = 1 + n_latent + n_latent**2 + int(offsets[-1])
         blocks = aligned_zeros(n_chains, -(-n_components // BLOCK), n_items, BLOCK)
         blocks[:, :, 0] = -1e30
         blocks[:, :, 1 + n_latent + np.arange(n_latent) * (n_latent + 1)] = 1

@@ -98,7 +98,7 @@ class View:
             counts = np.bincount(_observed(table[:, col]).astype(int), minlength=1)
             others = np.argsort(-counts, kind="stable")[1:]
             others = others[counts[others] >= _FEWEST_FOR_INDICATOR]
-            shares = counts[others] / max(counts.sum(), 1)
+            shares = counts[others] / max(int(counts.sum()), 1)
             found.append(np.column_stack([np.full(len(others), col), others, shares, -shares]))
         every = np.concatenate(found)
         chosen = every[np.sort(np.argsort(every[:, 3], kind="stable")[:most])]

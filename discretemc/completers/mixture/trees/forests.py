@@ -100,10 +100,11 @@ def grow_regressor(
     counts = np.count_nonzero(~np.isnan(left_out), axis=0)
     estimates = np.where(counts > 0, np.nansum(left_out, axis=0) / counts.clip(1), straight)
     is_known = ~np.isnan(means)
+    n_known = int(is_known.sum())
     weight = min(
         _best_share(targets - straight, estimates - straight, _PRIOR_ROWS),
         # The mixture has seen these rows, which flatters it, so this prior grows with them.
-        _best_share((targets - means)[is_known], (estimates - means)[is_known], is_known.sum()),
+        _best_share((targets - means)[is_known], (estimates - means)[is_known], n_known),
     )
     span = np.array([targets.min(), targets.max()], float)
     return Forest(inputs, splits, children, values, weight, span), estimates

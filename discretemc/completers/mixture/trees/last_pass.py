@@ -104,7 +104,7 @@ def fit_last_pass(
     means[: len(checked)] = draft.standardised(checked.clip(*ends))
     related = _by_relation(features[:, :n_cols])
     forests, estimates = {}, np.full(table.shape, np.nan)
-    seeds = dict(zip(targets, rng.integers(2**62, size=len(targets)), strict=True))
+    seeds = dict(zip(targets, rng.integers(2**62, size=len(targets)).tolist(), strict=True))
 
     def grow(col: int, n_threads: int) -> None:
         rows, others = np.flatnonzero(is_seen[:, col]), related[col][related[col] != col]
