@@ -32,3 +32,14 @@ def aligned_zeros(*shape: int) -> Singles:
     buffer = np.zeros(size + CACHE_LINE // 4, np.float32)
     start = -buffer.ctypes.data % CACHE_LINE // 4
     return buffer[start : start + size].reshape(shape)
+
+
+def slices(size: int, step: int) -> list[slice]:
+    """Consecutive slices of at most ``step`` items, which cover ``range(size)``."""
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def first_positions(codes: Integers) -> Integers:
+    """Where each code first occurs, for codes that are numbered in order of appearance."""
+    highest = np.maximum.accumulate(codes)
+    return highest.searchsorted(np.arange(highest[-1] + 1 if len(codes) else 0))

@@ -8,11 +8,22 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from discretemc._utils.arrays import Bools, Integers
+from discretemc._utils.arrays import Bools, Integers, first_positions
 from discretemc.cli.messages import listed, quoted
 from discretemc.cli.spelling import as_text
 
 _MOST_EXAMPLES = 1000
+
+
+def factorize(cells: np.ndarray) -> tuple[Integers, np.ndarray]:
+    """``pd.factorize`` of a flat array of objects.
+
+    The parser makes one object of each text in a column, so addresses are hashed first, and
+    then only the few distinct objects.
+    """
+    objects = pd.factorize(np.frombuffer(cells.tobytes(), np.intp), size_hint=1)[0]
+    codes, distinct = pd.factorize(cells[first_positions(objects)])
+    return codes.take(objects), distinct
 
 
 @dataclass(frozen=True)
@@ -89,10 +100,12 @@ class Sheet:
     def distinct(self, col: int) -> tuple[Integers, list[str]]:
         """A column as codes into its different texts."""
         if col not in self._distinct:
-            codes, cells = pd.factorize(self.cells[col].to_numpy(object))
+            codes, cells = factorize(self.cells[col].to_numpy(object))
             texts = list(map(as_text, cells.tolist()))
-            has_nulls = bool((codes < 0).any())
-            self._distinct[col] = np.where(codes < 0, len(texts), codes), texts + [""] * has_nulls
+            if (is_null := codes < 0).any():
+                codes[is_null] = len(texts)
+                texts.append("")
+            self._distinct[col] = codes, texts
         return self._distinct[col]
 
     def examples(self, col: int) -> list[str]:
@@ -111,7 +124,9 @@ class Sheet:
         for col in range(1, self.width):
             if len(rows):
                 rows = rows[[not as_text(cell).strip() for cell in self.cells[col].iloc[rows]]]
-        return np.bincount(rows, minlength=len(self.cells)) > 0
+        is_empty = np.zeros(len(self.cells), bool)
+        is_empty[rows] = True
+        return is_empty
 
     def without(self, is_dropped: Bools) -> Sheet:
         return replace(self, cells=self.cells[~is_dropped]) if is_dropped.any() else self

@@ -7,7 +7,7 @@ is stored both ways, so that a method which knows nothing of networks sees it fr
 import numpy as np
 import pandas as pd
 
-from discretemc._utils.arrays import Codes, Floats, Integers
+from discretemc._utils.arrays import Codes, Floats, Integers, first_positions
 from discretemc._utils.caching import once_per_object
 from discretemc.data.growth import grow_scales
 from discretemc.data.inference import infer_scales
@@ -76,7 +76,7 @@ def each_tie_once(
 def distinct_ties(rows: Integers, cols: Integers) -> tuple[Integers, Integers]:
     """``ties, first``: the number of each cell's undirected tie, and each tie's first cell."""
     ties = pd.factorize(cell_keys(np.minimum(rows, cols), np.maximum(rows, cols)))[0]
-    return ties, np.flatnonzero(np.diff(np.maximum.accumulate(ties), prepend=-1))
+    return ties, first_positions(ties)
 
 
 def both_ways(rows: Codes, cols: Codes, values: Floats) -> tuple[Codes, Codes, Floats]:

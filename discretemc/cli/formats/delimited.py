@@ -18,6 +18,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from discretemc._utils.arrays import slices
 from discretemc.cli.formats.headers import SAMPLE_RECORDS, Record, find_header, span
 from discretemc.cli.messages import counted, quoted, say
 from discretemc.cli.sheet import Sheet
@@ -219,20 +220,25 @@ def _output_separator(dialect: Dialect, name: str) -> str:
     return "\t" if suffix == ".tsv" else dialect.separator
 
 
-def _quote(cells: list[str], separator: str) -> list[str]:
+def _quoted(columns: list[list[str]], separator: str) -> list[list[str]]:
     special = re.compile(f'["\r\n{re.escape(separator[0])}]' + ("|^$" if separator == " " else ""))
-    return ['"' + cell.replace('"', '""') + '"' if special.search(cell) else cell for cell in cells]
+    return [
+        ['"' + cell.replace('"', '""') + '"' if special.search(cell) else cell for cell in cells]
+        for cells in columns
+    ]
 
 
-def _lines(cells: list[str], separator: str, width: int) -> str:
-    return "\n".join(map(separator.join, zip(*[iter(cells)] * width, strict=True))) + "\n"
+def _lines(columns: list[list[str]], separator: str) -> str:
+    parts = (["", separator] * (len(columns) - 1) + ["", "\n"]) * len(columns[0])
+    for col, cells in enumerate(columns):
+        parts[2 * col :: 2 * len(columns)] = cells
+    return "".join(parts)
 
 
 def _in_pieces(blocks: Iterable[pd.DataFrame]) -> Iterator[np.ndarray]:
     for block in blocks:
-        step = max(1, _CELLS_AT_ONCE // block.shape[1])
-        for start in range(0, len(block), step):
-            yield block.iloc[start : start + step].to_numpy(object)
+        for rows in slices(len(block), max(1, _CELLS_AT_ONCE // block.shape[1])):
+            yield block.iloc[rows].to_numpy(object)
 
 
 def write(
@@ -252,17 +258,17 @@ def write(
         if to_file and dialect.has_byte_order_mark:  # without it, Excel garbles accents
             stream.write(encode(_BYTE_ORDER_MARK))
         for piece in chain(header, _in_pieces(blocks)):
-            cells = piece.ravel().tolist() if is_text else list(map(as_text, piece.ravel()))
-            text = _lines(cells, separator, piece.shape[1])
+            columns = piece.T.tolist() if is_text else [list(map(as_text, c)) for c in piece.T]
+            text = _lines(columns, separator)
             # One look at the whole text nearly always saves a look at each cell.
             has_signs = not options.verbatim and any(sign in text for sign in "-=+@")
-            has_formulas = has_signs and _MAY_BE_FORMULA.search("\0" + "\0".join(cells))
+            if has_signs and _MAY_BE_FORMULA.search("\0".join(chain([""], *columns))):
+                safe = [[f"'{c}" if is_formula(c) else c for c in cells] for cells in columns]
+                has_guarded |= safe != columns
+                columns, text = safe, _lines(safe, separator)
             n_ends = text.count("\n") + text.count(separator[0]) / len(separator)
-            needs_quotes = n_ends != len(cells) or '"' in text or "\r" in text or separator == " "
-            if has_formulas or needs_quotes:
-                safe = [f"'{c}" if is_formula(c) else c for c in cells] if has_formulas else cells
-                has_guarded |= safe != cells
-                text = _lines(_quote(safe, separator), separator, piece.shape[1])
+            if n_ends != piece.size or '"' in text or "\r" in text or separator == " ":
+                text = _lines(_quoted(columns, separator), separator)
             stream.write(encode(text))
     if has_guarded:
         say("Put ' before text that a spreadsheet would run as a formula; --verbatim does not.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from discretemc._utils.arrays import Integers
+from discretemc._utils.arrays import Integers, first_positions
 from discretemc.cli.formats import read_sheet
 from discretemc.cli.layouts.detection import COL_NAME, ROW_NAME
 from discretemc.cli.messages import quoted
@@ -30,8 +30,9 @@ class Ids:
         codes, texts = sheet.distinct(col)
         texts = list(map(as_id, texts))
         of_text, names = pd.factorize(pd.Index(map(as_word, texts) if case == "ignore" else texts))
-        codes = of_text[codes]
-        first_lines = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+        if len(names) < len(texts):
+            codes = of_text[codes]
+        first_lines = first_positions(codes)
         if "" in names:
             line = int(np.argmax(codes == names.get_loc("")))
             raise ValueError(f"{sheet.place(line, col)}: the id is blank")

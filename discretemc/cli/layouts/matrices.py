@@ -15,7 +15,7 @@ from discretemc.cli.messages import quoted
 from discretemc.cli.sheet import Sheet
 from discretemc.core.protocol import offers
 from discretemc.data.indicators import needs_indicators
-from discretemc.data.network import as_network
+from discretemc.data.network import as_network, cell_keys, values_at
 from discretemc.filling.answers import legal_answers
 
 Answer = Callable[[Integers, Integers], np.ndarray]
@@ -43,10 +43,14 @@ class Lines:
     def keys(self) -> Integers:
         return self.rows * self.shape[1] + self.cols
 
-    def read_values(self, lines: Integers, keywords: dict[str, Any]) -> Table:
+    def read_values(self, lines: Integers | slice, keywords: dict[str, Any]) -> Table:
         """The values of those lines, as one column."""
         frame = self.texts.iloc[lines].to_frame().reset_index(drop=True)
-        return Table(frame, keywords, lambda row, _: self.sheet.place(lines[row], self.value_col))
+
+        def place(row: int, _: int) -> str:
+            return self.sheet.place(np.arange(len(self.texts))[lines][row], self.value_col)
+
+        return Table(frame, keywords, place)
 
     def refuse_repeats(self, lines: Integers) -> None:
         keys = pd.Index(self.keys()[lines])
@@ -132,11 +136,13 @@ class Entries:
         self.lines, self.options = lines, options
         shared = _shared(keywords, lines.texts.name)
         self.bounds, self.is_declared = shared["bounds"], shared["levels"] is not None
-        self.table = lines.read_values(np.arange(len(lines.texts)), shared)
+        self.table = lines.read_values(slice(None), shared)
         self.is_gap = self.table.reading.is_gap[:, 0]
         # Numbers are quicker than text. They agree where both ids name one thing, as in a network.
         names = lines.row_names.union(lines.col_names).sort_values()
-        self.labels = names.get_indexer(lines.row_names), names.get_indexer(lines.col_names)
+        self.labels = [
+            names.get_indexer(own).astype(np.int32) for own in (lines.row_names, lines.col_names)
+        ]
 
     def observations(self) -> dmc.Observations:
         lines, rule, (column,) = self.lines, self.options.duplicates, self.table.schema.columns
@@ -177,14 +183,14 @@ class Entries:
         method.fit(seen)
         row_codes = seen.row_axis.encode(self.labels[0])
         col_codes = seen.col_axis.encode(self.labels[1])
-        known = pd.Index(seen.row_codes.astype(np.int64) * seen.shape[1] + seen.col_codes)
+        known = pd.Index(cell_keys(seen.row_codes, seen.col_codes), copy=False)
         words = self.table.schema.columns[0].words
 
         def answer(rows: Integers, cols: Integers) -> np.ndarray:
             rows, cols = row_codes[rows], col_codes[cols]
-            entries = known.get_indexer(rows.astype(np.int64) * seen.shape[1] + cols)
-            numbers, is_gap = seen.values[entries], entries < 0
-            if is_gap.any():
+            # Hashing the cells that are asked for is far quicker than hashing all the entries.
+            numbers = values_at(seen.take(known.isin(cell_keys(rows, cols))), rows, cols)
+            if (is_gap := np.isnan(numbers)).any():
                 loss = self.options.loss
                 numbers[is_gap] = legal_answers(method, seen, rows[is_gap], cols[is_gap], loss)
             if words:

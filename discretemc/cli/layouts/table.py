@@ -13,6 +13,7 @@ import pandas as pd
 import discretemc as dmc
 from discretemc._utils.arrays import Integers
 from discretemc.cli.messages import quoted
+from discretemc.cli.sheet import factorize
 from discretemc.tables.errors import CellError, UnfilledWarning
 from discretemc.tables.schema import read_table
 from discretemc.tables.spelling import is_code, is_gap, read_numbers, write_numbers
@@ -28,7 +29,7 @@ _LEADING_NUMBER = re.compile(r"^-?\d\S*")
 
 def _parse(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Texts as floats, and which columns hold nothing but plain numbers and gaps."""
-    codes, texts = pd.factorize(cells.ravel("F"))
+    codes, texts = factorize(cells.ravel("F"))
     codes, numbers = codes.reshape(cells.shape, order="F"), read_numbers(texts)
     is_plain, is_whole = ~np.isnan(numbers), numbers == np.rint(numbers)
     is_plain[~is_plain] = list(map(is_gap, texts[~is_plain]))
