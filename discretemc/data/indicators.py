@@ -127,7 +127,7 @@ class IndicatorCoding:
         """Entries on the table's columns, with those of nominal columns as indicators."""
         plain, nominal = self.split(entries.col_codes)
         rows, cols = [entries.row_codes[plain]], [entries.col_codes[plain]]
-        values = [entries.values[plain]]
+        values: list[Floats | Bools] = [entries.values[plain]]
         for column, cells in nominal:
             on = column.indicator_of[entries.values[cells].astype(np.intp)]
             own_rows, own_cols = column.cells(entries.row_codes[cells])

@@ -43,11 +43,11 @@ def _plainly_measured(table: Floats) -> Bools:
 
 def _columns_with_levels(tally: Tally) -> Tally:
     """The tally less its real-valued columns."""
-    if are_levels(tally.levels, tally.counts.sum()):
+    if are_levels(tally.levels, int(tally.counts.sum())):
         return tally
     has_levels = tally.count_by_column(~is_whole(tally.values)) == 0
     has_levels[~has_levels] = [
-        are_levels(column.values, column.counts.sum())
+        are_levels(column.values, int(column.counts.sum()))
         for column in tally.of_columns(~has_levels).each_column()
     ]
     # A thin column of half stars proves nothing alone, but it can agree with the others.
@@ -97,9 +97,8 @@ def group_columns(map_parts: MapParts, col_counts: Offsets, n_rows: int) -> Code
     Large data are judged by a sample, which has all the entries of thin columns. A column with
     no entries joins the largest group.
     """
-    rates = np.maximum(
-        _SAMPLE_SIZE / max(col_counts.sum(), 1), _LEAST_SAMPLE_OF_COLUMN / np.maximum(col_counts, 1)
-    )
+    least_rate = _SAMPLE_SIZE / max(int(col_counts.sum()), 1)
+    rates = np.maximum(least_rate, _LEAST_SAMPLE_OF_COLUMN / np.maximum(col_counts, 1))
     values, cols = (np.concatenate(part) for part in zip(*map_parts(_sample, rates), strict=True))
     pools = pools_of(Tally.of_entries(values, cols), 2 * col_counts >= n_rows, is_table=False)
     largest = np.argmax([len(pool.starts) for pool in pools]) if pools else 0

@@ -87,7 +87,7 @@ class Scales:
     def pack_used(cls, scales: Sequence[Scale], of_column: Integers) -> Scales:
         """As ``pack``, less the scales that no column is on."""
         in_use, renumbered = np.unique(of_column, return_inverse=True)
-        return cls.pack([scales[s] for s in in_use] or [Scale()], renumbered.astype(np.int32))
+        return cls.pack([scales[s] for s in in_use.tolist()] or [Scale()], renumbered.astype(np.int32))
 
     @classmethod
     def shared(cls, scale: Scale, n_cols: int) -> Scales:

@@ -103,7 +103,7 @@ def _whole_among_fractions(pool: Tally, is_full: Bools) -> Bools:
     """Columns with too many whole numbers, and nothing else, to be like those with fractions."""
     n_whole = pool.count_by_column(is_whole(pool.values))
     has_fractions = n_whole < pool.n_entries
-    if not has_fractions.any() or are_levels(pool.levels, pool.counts.sum()):
+    if not has_fractions.any() or are_levels(pool.levels, int(pool.counts.sum())):
         return _none(pool)
     chance = (n_whole[has_fractions].sum() + 1) / (pool.n_entries[has_fractions].sum() + 2)
     return ~has_fractions & _is_beyond_chance(pool, pool.n_entries * np.log(chance))
@@ -192,14 +192,14 @@ def _different_variables(pool: Tally, is_full: Bools) -> Bools:
     if _has_many_columns(pool):
         differ = share_between_columns(pool, mid_ranks(pool)) > 0.8
     else:
-        has_no_evidence = (pool.n_entries == 1).all()
+        has_no_evidence = bool((pool.n_entries == 1).all())
         differ = has_no_evidence or share_between_columns(pool, mid_ranks(pool)) > 0.5
     return _small_numbers_first(pool) if differ else _none(pool)
 
 
 def _well_filled(pool: Tally, is_full: Bools) -> Bools:
     """Well-filled columns of levels, such as ages and counts, which need no help from others."""
-    if is_lattice(pool.levels) or not are_levels(pool.levels, pool.counts.sum()):
+    if is_lattice(pool.levels) or not are_levels(pool.levels, int(pool.counts.sum())):
         return _none(pool)
     return _small_numbers_first(pool) if is_full.all() else is_full
 

@@ -28,7 +28,7 @@ def _entries_by_scale(seen: Observations, is_wanted: Bools) -> Iterator[tuple[in
     if not len(wanted):
         return
     offsets, order = indexing.group(scale_of_col.take(seen.col_codes), len(seen.scales))
-    for scale in wanted:
+    for scale in wanted.tolist():
         if offsets[scale + 1] - offsets[scale] >= _FEWEST_ENTRIES:
             yield scale, order[offsets[scale] : offsets[scale + 1]]
 
@@ -91,7 +91,7 @@ def _rows_explain(logs: Floats, rows: Integers) -> bool:
     """Whether the logarithms differ between rows far more than within them."""
     n_spare = len(rows) - len(np.unique(rows))
     within = np.square(_less_group_means(logs, rows)).sum()
-    return n_spare >= _FEWEST_ENTRIES and within / n_spare < _MOST_UNEXPLAINED * logs.var()
+    return n_spare >= _FEWEST_ENTRIES and bool(within / n_spare < _MOST_UNEXPLAINED * logs.var())
 
 
 def log_scale(seen: Observations, units: Units) -> LogScale | None:

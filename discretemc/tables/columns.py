@@ -151,7 +151,7 @@ def _best_suited(cells: Distinct, scales: list[Scale]) -> Scale | None:
     for scale in scales:
         is_level = cells.ranks(scale.names or ()) >= 0
         is_other = cells.is_answer & ~is_level
-        n_on_scale = cells.counts[is_level].sum()
+        n_on_scale = int(cells.counts[is_level].sum())
         is_suited = n_on_scale >= cells.counts[is_other].sum() or is_level.sum() >= is_other.sum()
         if is_suited and n_on_scale > most:
             best, most = scale, n_on_scale

@@ -86,8 +86,8 @@ def suspect_codes(column: Floats, n_cols: int) -> list[int]:
     rest = values[~is_code]
     if not len(rest):
         return []
-    low, high = rest[0], rest[-1]
-    has_many = counts[~is_code].sum() >= _FEWEST_ROWS
+    low, high = float(rest[0]), float(rest[-1])
+    has_many = int(counts[~is_code].sum()) >= _FEWEST_ROWS
     is_short_scale = has_many and low >= 0 and high <= _TOP_OF_SHORT_SCALE and is_whole(rest)
     # In thousands of columns of counts, a lone 99 turns up by chance.
     fewest = 1 if n_cols <= _MANY_COLUMNS else 3

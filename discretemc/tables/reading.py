@@ -89,7 +89,7 @@ class Cells:
         is_all = len(positions) == self.numbers.shape[1]
         numbers = self.numbers if is_all else self.numbers.T[positions].T
         if np.isinf(numbers).any():
-            row, col = np.argwhere(np.isinf(numbers))[0]
+            row, col = np.argwhere(np.isinf(numbers))[0].tolist()
             raise cell_error(self.column(positions[col]), row, "is infinite")
         return numbers
 

@@ -206,7 +206,7 @@ class Reading:
             if is_off.any():
                 first = is_off.argmax()
                 column = self.frame.iloc[:, self.schema.used[cols[own[first]]]]
-                raise stray_error(column, rows[first], not_among(scales[scale]))
+                raise stray_error(column, int(rows[first]), not_among(scales[scale]))
 
     def observations(
         self, row_features: Any = None, col_features: Any = None, names: pd.Index | None = None
@@ -245,7 +245,7 @@ class Reading:
 def _check_bounds(frame: pd.DataFrame, positions: Integers, cells: Floats, bounds: Floats) -> None:
     is_outside = is_off_level(cells, cells.clip(*bounds.T))
     if is_outside.any():
-        row, col = np.argwhere(is_outside)[0]
+        row, col = np.argwhere(is_outside)[0].tolist()
         complaint = "is outside the bounds ({:g}, {:g})".format(*bounds[col])
         raise stray_error(frame.iloc[:, positions[col]], row, complaint)
 

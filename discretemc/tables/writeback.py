@@ -33,7 +33,8 @@ class Fills:
     positions: Integers
 
     def by_group(self, group_of_col: Codes) -> Iterator[Fills]:
-        offsets, order = indexing.group(group_of_col[self.cols], group_of_col.max(initial=0) + 1)
+        n_groups = int(group_of_col.max(initial=0)) + 1
+        offsets, order = indexing.group(group_of_col[self.cols], n_groups)
         for group in np.flatnonzero(np.diff(offsets)):
             cells = order[offsets[group] : offsets[group + 1]]
             rows, cols, values = self.rows[cells], self.cols[cells], self.values[cells]
@@ -58,7 +59,7 @@ def _as_integers(fills: Fills, dtype: np.dtype[Any]) -> NDArray[Any]:
     low, high = np.iinfo(dtype).min, np.floor(np.nextafter(np.iinfo(dtype).max + 1.0, 0))
     whole = np.rint(fills.values).clip(low, high)
     is_moved = (whole != fills.values) & fills.scales.is_discrete(fills.cols)
-    for scale in np.unique(fills.scales.of(fills.cols[is_moved])):
+    for scale in np.unique(fills.scales.of(fills.cols[is_moved])).tolist():
         levels = fills.scales[scale].levels
         levels = levels[np.rint(levels).clip(low, high) == levels]
         cells = is_moved & (fills.scales.of(fills.cols) == scale)

@@ -39,9 +39,10 @@ class Ids:
         folded = pd.Index([name.lower() if name.isascii() else as_word(name) for name in names])
         if case is None and not folded.is_unique:
             twin = int(np.argmax(folded.duplicated()))
+            line = int(first_lines[twin])
             one, other = map(quoted, names[folded == folded[twin]][:2])
             raise ValueError(
-                f"{sheet.place(first_lines[twin], col)}: {one} and {other} differ only in letter "
+                f"{sheet.place(line, col)}: {one} and {other} differ only in letter "
                 "case; give --case ignore if they are one id, or --case keep"
             )
         return cls(col, codes, names, sheet.cells[col].iloc[first_lines])
