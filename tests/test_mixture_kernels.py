@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
-from scipy.stats import multivariate_normal, truncnorm
+from scipy.stats import multivariate_normal
 
 from discretemc import _kernels
 from discretemc.completers.mixture import mixtures, sampler
@@ -42,11 +42,15 @@ def plain_conditional(fitted, chain, values, slots, col):
     return softmax(scores), means, variances
 
 
+def started(latent, *arguments, **options):
+    return Sampler(latent, *arguments, np.nan_to_num(latent), **options)
+
+
 @pytest.mark.parametrize(("n_components", "n_parts"), [(1, 1), (11, 1), (11, 3)])
 def test_cells_given_the_rest_of_their_rows(n_components, n_parts):
     latent, categories = make_table()
     latent[0], latent[1] = np.nan, 0.5
-    chains = Sampler(latent, categories, [3, 2], n_components, [1, 2], Prior(5))
+    chains = started(latent, categories, [3, 2], n_components, [1, 2], Prior(5))
     chains.run(3)
     fitted, (rows, cols) = chains.mixtures, np.indices((8, 5)).reshape(2, -1)
     weights, means, variances = fitted.conditionals(latent, categories, rows, cols, 1, n_parts)
@@ -64,7 +68,7 @@ def test_cells_given_the_rest_of_their_rows(n_components, n_parts):
 
 def test_parameters_are_the_shrunk_moments_of_each_component():
     latent, categories = make_table()
-    chains = Sampler(latent, categories, [3, 2], 3, [1], Prior(7, floor=0.01))
+    chains = started(latent, categories, [3, 2], 3, [1], Prior(7, jitter=0.01))
     chains.run(2)
     groups = [chains.filled[0, chains.labels[0] == k].astype(float) for k in range(3)]
     scatters = [np.cov(rows.T) * (len(rows) - 1) for rows in groups]
@@ -80,7 +84,7 @@ def test_parameters_are_the_shrunk_moments_of_each_component():
 
 def test_drawn_parameters_have_the_normal_wishart_moments():
     latent, categories = make_table(30, 3, hidden=0)
-    chains = Sampler(latent, categories, [3, 2], 1, range(4000), Prior(0, floor=0))
+    chains = started(latent, categories, [3, 2], 1, range(4000), Prior(0, jitter=0))
     chains.run(1, draws_parameters=True)
     covariance, precisions = np.cov(latent.T, bias=True), chains.mixtures.precisions[:, 0]
     mean = np.linalg.inv(covariance)
@@ -93,31 +97,24 @@ def test_drawn_parameters_have_the_normal_wishart_moments():
     )
 
 
-def test_gaps_and_censored_cells_are_drawn_given_the_rest():
+def test_gaps_are_drawn_given_the_rest():
     latent, categories = make_table(60, 3, hidden=0)
     latent[0, :2] = np.nan
-    bounds = np.zeros((60, 3, 2), np.float32)
-    bounds[1, 0] = latent[1, 0] - 0.1, np.inf
-    start = np.nan_to_num(latent)
-    chains = Sampler(latent, categories, [3, 2], 1, range(20000), Prior(0), start, bounds=bounds)
+    chains = started(latent, categories, [3, 2], 1, range(20000), Prior(0))
     chains.run(0)
     mean, cov = chains.mixtures.means[0, 0], np.linalg.inv(chains.mixtures.precisions[0, 0])
-    _, (m,), (v,) = plain_conditional(chains.mixtures, 0, latent[1], np.array([-1]), 0)
     chains.run(1)
     slopes, drawn = cov[:2, 2] / cov[2, 2], chains.filled[:, 0, :2]
     assert drawn.mean(axis=0) == pytest.approx(
         mean[:2] + slopes * (latent[0, 2] - mean[2]), abs=0.05
     )
     assert np.cov(drawn.T) == pytest.approx(cov[:2, :2] - np.outer(slopes, cov[2, :2]), abs=0.04)
-    expected = truncnorm.stats((bounds[1, 0, 0] - m) / v**0.5, np.inf, m, v**0.5)
-    censored = chains.filled[:, 1, 0]
-    assert (censored.mean(), censored.var()) == pytest.approx(expected, abs=0.02)
 
 
 def test_a_chain_depends_on_its_seed_alone():
     latent, categories = make_table(600)
-    alone = Sampler(latent, categories, [3, 2], 9, [7], Prior(5))
-    among = Sampler(latent, categories, [3, 2], 9, [5, 6, 7], Prior(5), n_threads=2)
+    alone = started(latent, categories, [3, 2], 9, [7], Prior(5))
+    among = started(latent, categories, [3, 2], 9, [5, 6, 7], Prior(5), n_threads=2)
     alone.run(2, draws_parameters=True)
     alone.run(3, draws_parameters=True)
     among.run(5, draws_parameters=True)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport isnan, log, pow, sqrt
+from libc.math cimport log, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
-from .gaussian cimport LANES, cdf, every, first_of, quantile, store, uniform
+from .gaussian cimport LANES, first_of, quantile, store, uniform
 from .mixture_rows cimport (
     BLOCK,
     Mixture,
@@ -31,8 +31,7 @@ cdef uint64_t EVERY_EIGHTH = 0x0101010101010101
 
 
 cdef struct Prior:
-    double strength, ridge, concentration, category_strength
-    const double *floors
+    double strength, ridge, jitter, concentration, category_strength
     const int64_t *category_offsets
 
 
@@ -91,32 +90,6 @@ cdef inline uint64_t light_packs(const Row *row, const Mixture *mixture) noexcep
     for group in range(min(mixture.n_packs, 64)):
         bits |= <uint64_t>is_light(row.scores + group * LANES, LIGHT) << group
     return bits
-
-
-cdef inline float draw_between(float low, float high, uint64_t *stream) noexcept nogil:
-    """A truncated standard normal, drawn in the lower tail, where the mass is precise."""
-    cdef float sign = -1 if low + high > 0 else 1
-    cdef float first = first_of(cdf(every(sign * low))), last = first_of(cdf(every(sign * high)))
-    cdef float share = first + (last - first) * draw_uniform(stream)
-    return min(max(sign * first_of(quantile(every(share))), low), high)
-
-
-cdef inline void draw_censored(
-    float *filled, const float *bounds, const float *means, Py_ssize_t d, uint64_t stream
-) noexcept nogil:
-    """Redraw, given the rest of the row, each cell that is only known to lie between bounds."""
-    cdef Py_ssize_t a, b
-    cdef const float *line
-    cdef float slope, mean, root
-    for a in range(d):
-        if bounds[2 * a] < bounds[2 * a + 1]:
-            line, slope = means + (d + a * d) * BLOCK, 0
-            for b in range(d):
-                slope += line[b * BLOCK] * (filled[b] - means[b * BLOCK])
-            mean, root = filled[a] - slope / line[a * BLOCK], sqrt(line[a * BLOCK])
-            filled[a] = mean + draw_between(
-                (bounds[2 * a] - mean) * root, (bounds[2 * a + 1] - mean) * root, &stream
-            ) / root
 
 
 cdef inline void add_row(
@@ -200,7 +173,7 @@ cdef void set_gaussian(
     for a in range(d):
         for b in range(a + 1):
             matrix[a * d + b] /= n
-        matrix[a * d + a] += prior.floors[a]
+        matrix[a * d + a] += prior.jitter
     invert_root(matrix, root, d)
     if stream:
         perturb_root(root, d, max(n, d + 1), stream)
@@ -312,13 +285,11 @@ def sweep(
     int32_t[:, ::1] labels,
     uint64_t[:, ::1] skipped,
     const float[:, ::1] latent,
-    const float[:, :, ::1] bounds,
     const int32_t[:, ::1] categories,
     const int64_t[::1] category_offsets,
     const uint8_t[:, ::1] is_used,
     const uint64_t[::1] seeds,
-    const double[:, ::1] floors,
-    tuple strengths,
+    given_prior,
     Py_ssize_t first_sweep,
     Py_ssize_t n_sweeps,
     double memory,
@@ -339,26 +310,23 @@ def sweep(
     cdef Mixture mixture = mixture_of(blocks, 0, n_components, d, n_nominal)
     cdef Py_ssize_t size = row_floats(&mixture)
     n_threads = min(n_threads, blocks.shape[0], 1 + n * n_sweeps * mixture.n_packs // 1000)
-    cdef float[:, ::1] scratch = np.empty((n_threads, size + 2 * d + 4 * LANES), np.float32)
+    cdef float[:, ::1] scratch = np.empty((n_threads, size + d + 4 * LANES), np.float32)
     cdef double[:, ::1] wide = np.empty((n_threads, 3 * mixture.n_items + 16))
     cdef int32_t[:, ::1] order = np.empty((n_threads, n + n_components + 1), np.int32)
-    cdef double strength, ridge, concentration, category_strength
-    strength, ridge, concentration, category_strength = strengths
-    cdef Prior prior
+    cdef Prior prior = Prior(
+        given_prior.strength, given_prior.ridge, given_prior.jitter, given_prior.concentration,
+        given_prior.category_strength, &category_offsets[0],
+    )
     cdef Row row
     cdef uint64_t stream, bits
     cdef unsigned mode
     cdef double *own
-    cdef float *values
+    cdef float *noise
     for chain in prange(blocks.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
         mode, own = flush_denormals(), &sums[chain, 0, 0]
         mixture = mixture_of(blocks, chain, n_components, d, n_nominal)
-        prior = Prior(
-            strength, ridge, concentration, category_strength, &floors[chain, 0],
-            &category_offsets[0],
-        )
         row = row_in(&scratch[threadid(), 0], &mixture)
-        values = &scratch[threadid(), size]
+        noise = &scratch[threadid(), size]
         for step in range(first_sweep, first_sweep + n_sweeps):
             stream = mix64(mix64(seeds[chain]) + step)
             for k in range(n_components * mixture.n_items):
@@ -369,21 +337,14 @@ def sweep(
                 if not is_used[chain, i]:
                     continue
                 if step > 0:
-                    for k in range(d):
-                        values[k] = latent[i, k] if isnan(latent[i, k]) else filled[chain, i, k]
-                    read_row(&row, values, d)
+                    read_row(&row, &latent[i, 0], d)
                     bits = skipped[chain, i] & ~(EVERY_EIGHTH << (step + i) % 8)
                     bits = 0 if draws_parameters else bits
                     score_row(&row, &mixture, codes + i * n_nominal, bits)
                     labels[chain, i] = draw_row(
-                        &row, &mixture, stream + 1 + i, values + d, &filled[chain, i, 0]
+                        &row, &mixture, stream + 1 + i, noise, &filled[chain, i, 0]
                     )
                     skipped[chain, i] = light_packs(&row, &mixture)
-                    if bounds is not None:
-                        draw_censored(
-                            &filled[chain, i, 0], &bounds[i, 0, 0],
-                            parameters_of(&mixture, labels[chain, i]) + BLOCK, d, ~(stream + i),
-                        )
                 add_row(
                     &sums[chain, labels[chain, i], 0], &filled[chain, i, 0], codes + i * n_nominal,
                     &mixture, 1 - memory, &wide[threadid(), 0],

@@ -16,7 +16,7 @@ _MOST_INDICATORS = 12
 _SLIGHT_RIDGE = 0.25
 _STRONG_RIDGE = 2  # rows for each column
 _ROWS_PER_COLUMN_UNSHRUNK, _FEW_ROWS_PER_COLUMN = 50, 5
-_ONE_FLOOR, _MANY_FLOOR = 1e-5, 1e-3
+_ONE_JITTER, _MANY_JITTER = 1e-5, 1e-3
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def choose_recipes(
             pooled_ridge = _STRONG_RIDGE * marked.width
         # The mixtures start from its fills, so a Gaussian runs until it has forgotten its start.
         gaussians += [
-            Recipe(marked, 1, few_chains, 5 * sweeps // 2, Prior(0, ridge, _ONE_FLOOR))
+            Recipe(marked, 1, few_chains, 5 * sweeps // 2, Prior(0, ridge, _ONE_JITTER))
             for ridge in ridges
         ]
         sizes = _sizes(len(table), len(view.numeric), is_large, n_components)
@@ -80,6 +80,6 @@ def choose_recipes(
             # Many components tell the categories apart by themselves.
             own = marked if size <= _FEW_COMPONENTS else view
             count = chains if size == sizes[-1] and size > _FEW_COMPONENTS else few_chains
-            prior = Prior(own.width + 1, pooled_ridge, _MANY_FLOOR, category_strength=1.0)
+            prior = Prior(own.width + 1, pooled_ridge, _MANY_JITTER, category_strength=1.0)
             mixtures.append(Recipe(own, size, count, sweeps, prior))
     return gaussians + sorted(mixtures, key=lambda recipe: -recipe.n_components)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from discretemc._kernels import mixture_gibbs
-from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles
+from discretemc._utils.arrays import Bools, Codes, Integers, Singles
 from discretemc.completers.mixture.mixtures import BLOCK, Mixtures
 
 _WORK_PER_CALL = 4e9  # about a quarter of a second, after which Ctrl-C is heard
@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 2**13
 
 @dataclass(frozen=True)
 class Prior:
-    """All but ``floor`` are counted in rows.
+    """All but ``jitter`` are counted in rows.
 
     Attributes
     ----------
@@ -24,8 +24,8 @@ class Prior:
         of its inverse Wishart prior.
     ridge
         How hard the pooled correlations are pulled to their mean.
-    floor
-        What is added to each variance: a number, or an array that fits [chain, column].
+    jitter
+        What is added to each variance.
     concentration
         What is added to each component's count of rows.
     category_strength
@@ -34,7 +34,7 @@ class Prior:
 
     strength: float
     ridge: float = 0.0
-    floor: float | Floats = 1e-3
+    jitter: float = 1e-3
     concentration: float = 1.0
     category_strength: float = 2.0
 
@@ -56,11 +56,8 @@ class Sampler:
         With -1 for a gap.
     n_categories : one for each nominal column
     seeds : one for each chain
-    start : array [row, column] or [chain, row, column], optional
-        What the gaps start from; by default standard normal noise.
-    bounds : float32 array [row, column, 2], optional
-        Where the first is below the second, an observed cell is only known to lie between them,
-        and is redrawn at each sweep, starting from its value in ``latent``.
+    start : array [row, column] or [chain, row, column]
+        What the gaps start from.
 
     Attributes
     ----------
@@ -80,9 +77,8 @@ class Sampler:
         n_components: int,
         seeds: ArrayLike,
         prior: Prior,
-        start: Singles | None = None,
+        start: Singles,
         n_threads: int = 1,
-        bounds: Singles | None = None,
     ) -> None:
         self.latent, self.prior, self.n_threads = np.ascontiguousarray(latent), prior, n_threads
         self.seeds = np.array(seeds, np.uint64)
@@ -91,20 +87,15 @@ class Sampler:
         self.filled = np.empty((n_chains, n_rows, d), np.float32)
         self.labels = np.zeros((n_chains, n_rows), np.int32)
         self.n_sweeps = 0
-        self.bounds = None if bounds is None else np.ascontiguousarray(bounds, np.float32)
         self._slots = self.mixtures.slots(categories)
         self._skipped = np.zeros((n_chains, n_rows), np.uint64)
         self._sums = np.zeros((n_chains, n_components, self.mixtures.blocks.shape[2]))
         is_gap = np.isnan(latent)
         self._work = n_chains * sweep_work(n_rows, d, float(is_gap.mean()), n_components)
-        starts = None if start is None else np.broadcast_to(start, self.filled.shape)
-        for chain, seed in enumerate(self.seeds):
-            rng = np.random.default_rng(seed)
-            first = (
-                rng.standard_normal((n_rows, d), np.float32) if starts is None else starts[chain]
-            )
-            self.filled[chain] = np.where(is_gap, first, latent)
-            if n_components > 1:
+        self.filled[:] = np.where(is_gap, start, latent)
+        if n_components > 1:
+            for chain, seed in enumerate(self.seeds):
+                rng = np.random.default_rng(seed)
                 self.labels[chain] = _nearest_centers(self.filled[chain], n_components, rng)
 
     def run(
@@ -137,7 +128,6 @@ class Sampler:
             self._sweep(min(at_once, n_sweeps - done), used, memory, draws_parameters)
 
     def _sweep(self, n_sweeps: int, used: ArrayLike, memory: float, draws: bool) -> None:
-        prior = self.prior
         mixture_gibbs.sweep(
             self.mixtures.blocks,
             self._sums,
@@ -145,13 +135,11 @@ class Sampler:
             self.labels,
             self._skipped,
             self.latent,
-            self.bounds,
             self._slots,
             self.mixtures.category_offsets,
             used,
             self.seeds,
-            np.full((len(self.seeds), self.latent.shape[1]), prior.floor, float),
-            (prior.strength, prior.ridge, prior.concentration, prior.category_strength),
+            self.prior,
             self.n_sweeps,
             n_sweeps,
             memory,
