@@ -4,18 +4,19 @@ import time
 from collections.abc import Callable
 from numbers import Integral
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from discretemc import __version__
+from discretemc._utils.arrays import slices
 from discretemc._utils.files import check_destination, remove_abandoned_drafts
 from discretemc._utils.runtime import seed_from
 from discretemc._utils.warning import warn_at_caller
 from discretemc.core import archive
 from discretemc.core.shards import Entries, Shard
+from discretemc.data.network import cell_keys
 from discretemc.data.observations import Observations
 
 SECONDS_BETWEEN_SAVES = 60.0
@@ -31,9 +32,8 @@ class CheckpointWarning(UserWarning):
 def _sum_of_hashes(shard: Shard) -> int:
     """A sum, so that the total depends neither on the entries' order nor on how they are split."""
     entries, total = shard.observations, 0
-    for start in range(0, len(entries), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        cells = entries.row_codes[part].astype(np.int64) << 32 | entries.col_codes[part]
+    for part in slices(len(entries), _CHUNK):
+        cells = cell_keys(entries.row_codes[part], entries.col_codes[part])
         hashes = pd.util.hash_array(cells) ^ entries.values[part].view(np.uint64)
         total += int(pd.util.hash_array(hashes).sum())
     return total
@@ -148,9 +148,7 @@ class Checkpoint:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type | None, error: BaseException | None, *_: object) -> None:
         if error is not None or self._path is None or not self._owns_file:
             return
         try:

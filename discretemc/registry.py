@@ -14,7 +14,7 @@ from typing import Any, Self, cast
 lazy import cloudpickle
 
 from discretemc._utils.params import check_choice
-from discretemc.core.protocol import Completer, capabilities
+from discretemc.core.protocol import Completer, capabilities, offers
 from discretemc.core.wrapping import fresh_copy, parameters_of
 
 GROUPS = {"completer": "discretemc.completers", "threshold": "discretemc.thresholds"}
@@ -201,6 +201,16 @@ def register(name: str, cls: type, *, kind: str = "completer") -> None:
     cls : type
         A class with ``fit`` and ``predict``.
     kind : "completer" or "threshold"
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> class Means(dmc.DoubleMean):
+    ...     pass
+    >>> register("means", Means)
+    >>> create("means")
+    Means()
+    >>> unregister("means")
     """
     if not isinstance(name, str) or not name.strip():
         raise ValueError(f"a method's name must be some text, not {name!r}")
@@ -270,6 +280,12 @@ def describe() -> list[Description]:
     True
     """
     return [entry for name in available() for entry in _descriptions(name)]
+
+
+def methods_with(ability: str) -> list[str]:
+    """The names of the usable methods that offer it."""
+    usable = [method.name for method in describe() if method.problem is None]
+    return [name for name in usable if offers(class_of(name), ability)]
 
 
 def _descriptions(name: str) -> Iterator[Description]:

@@ -101,3 +101,14 @@ def test_the_command_line_says_what_was_chosen(options, method, tmp_path, capsys
     assert main(["complete", str(tmp_path / "trial.csv"), "-o", str(output), *options]) == 0
     assert f"auto chose {method}" in capsys.readouterr().err
     assert set(pd.read_csv(output)["arm"]) == {"drug", "placebo"}
+
+
+def test_the_command_line_says_its_choice_once_though_groups_take_a_second_fit(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    school = np.arange(120) // 10
+    marks = 3 * rng.normal(size=12)[school] + rng.normal(size=120)
+    table = pd.DataFrame({"school": school, "a": marks, "b": rng.normal(size=120)})
+    table.loc[::7, "a"] = None
+    table.to_csv(tmp_path / "marks.csv", index=False)
+    assert main(["complete", str(tmp_path / "marks.csv"), "--groups", "school"]) == 0
+    assert capsys.readouterr().err.count("auto chose") == 1

@@ -1,5 +1,6 @@
 """Totals that are found, and functions that are declared."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 import discretemc as dmc
+from discretemc.cli import main
 from discretemc.filling import TableWarning
 from discretemc.filling.plan import Plan
 
@@ -139,3 +141,16 @@ def test_a_derived_column_that_is_a_part_of_another_keeps_its_bounds():
     plan = Plan(dmc.Schema.infer(table).read(table), None, derived, has_features=False)
     filled = plan.filled(np.array([1.0, 5.0]))
     assert filled.loc[0, ["earlier", "last_step"]].tolist() == pytest.approx([0, 0], abs=1e-6)
+
+
+def test_the_command_line_can_leave_totals_to_the_method(tmp_path, capsys):
+    table = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (60, 3)), columns=list("abc"))
+    table["total"] = table.sum(axis=1)
+    table.mask(np.eye(60, 4, dtype=bool)).to_csv(tmp_path / "in.csv", index=False)
+    command = ["complete", str(tmp_path / "in.csv"), "-m", "doublemean"]
+    for options, is_kept in ([], True), (["--no-derived"], False):
+        assert main([*command, *options]) == 0
+        output, said = capsys.readouterr()
+        filled = pd.read_csv(io.StringIO(output))
+        assert (filled["total"] == filled[list("abc")].sum(axis=1)).all() == is_kept
+        assert ("Kept equal" in said) == is_kept

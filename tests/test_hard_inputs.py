@@ -195,4 +195,4 @@ def test_a_ranker_refuses_to_fill(name):
     with pytest.raises(ValueError, match="only ranks columns"):
         dmc.complete(RATINGS, name)
     with pytest.raises(ValueError, match="only ranks columns"):
-        dmc.Imputer(name).fit_transform(RATINGS)
+        dmc.Imputer(name).fit(RATINGS)

@@ -85,3 +85,12 @@ def test_a_plugin_is_found_only_through_the_registry(again, tmp_path):
 def test_nothing_unfitted_is_saved(model, again):
     with pytest.raises(ValueError, match="not fitted"):
         again(model)
+
+
+def test_the_model_of_a_multiple_imputation_can_be_saved(tmp_path):
+    survey, _ = dmc.datasets.make_survey(60, 2, random_state=0)
+    model = dmc.complete_multiple(survey, 2, "mixture", random_state=0).model
+    dmc.save(model, tmp_path / "model.dmc")
+    loaded = dmc.load(tmp_path / "model.dmc")
+    assert type(loaded) is dmc.BayesianMixture
+    assert loaded.predict([0, 1], "age").tolist() == model.predict([0, 1], "age").tolist()

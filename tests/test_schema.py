@@ -256,7 +256,7 @@ def test_a_loss_by_column_from_a_plugins_probabilities():
     filled = dmc.complete(table, Shares(), levels=range(1, 6), loss=loss)
     assert filled.iloc[-1].tolist() == [2, 2, 1]  # 3 is nearer the mean, but has no probability
     assert dmc.complete(table, Shares(), levels=range(1, 6), loss="squared")["a"].iloc[-1] == 3
-    with pytest.raises(TypeError, match="cannot honour loss='absolute'"):
+    with pytest.raises(TypeError, match=r"cannot honour loss='absolute'.*'ordinal'"):
         means(table, loss="absolute")
 
 

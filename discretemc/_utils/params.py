@@ -5,11 +5,17 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+DEFAULT_METHOD = "auto"
+
 
 def check_integer(name: str, value: Any, lowest: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < lowest:
         raise ValueError(f"{name} must be an integer of at least {lowest}, not {value!r}")
     return int(value)
+
+
+def optional_integer(name: str, value: Any, lowest: int = 1) -> int | None:
+    return None if value is None else check_integer(name, value, lowest)
 
 
 def check_number(

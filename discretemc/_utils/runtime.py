@@ -60,12 +60,8 @@ def thread_count(n_jobs: int | None) -> int:
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Keep BLAS from competing with the kernels, or changing the order of a sum."""
-    before = _CALLERS_LIMIT.set(_thread_limit())
-    try:
-        with blas.ONE_THREAD.applied():
-            yield
-    finally:
-        _CALLERS_LIMIT.reset(before)
+    with _CALLERS_LIMIT.set(_thread_limit()), blas.ONE_THREAD.applied():
+        yield
 
 
 def run_in_threads[Step](

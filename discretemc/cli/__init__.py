@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
@@ -47,9 +48,16 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 @contextmanager
 def _saying_choices() -> Iterator[None]:
-    """Print what the library logs, such as the method that ``auto`` chose."""
+    """Print what the library logs, such as the method that ``auto`` chose, for the first fit."""
+    n_said: Counter[str] = Counter()
+
+    def is_first(record: logging.LogRecord) -> bool:
+        n_said[record.msg] += 1
+        return n_said[record.msg] == 1
+
     log, handler = logging.getLogger("discretemc"), logging.StreamHandler()
     level = log.level
+    handler.addFilter(is_first)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

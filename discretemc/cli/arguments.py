@@ -4,7 +4,6 @@ import argparse
 import sys
 from typing import Any
 
-DEFAULT_METHOD = "auto"
 # argparse would take a value such as -2,-1,0 for an option.
 WITH_SIGNED_VALUES = ("--levels", "--missing", "--bounds", "--keep")
 

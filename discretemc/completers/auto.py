@@ -67,6 +67,10 @@ class Auto(WrappingCompleter):
     completer_ : Completer
         That method, fitted.
 
+    References
+    ----------
+    Stone (1974). Cross-validatory choice and assessment of statistical predictions. JRSS B.
+
     Examples
     --------
     >>> import discretemc as dmc

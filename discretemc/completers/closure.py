@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from discretemc._kernels import peeling, tangent
-from discretemc._utils.arrays import Bools, Codes
+from discretemc._utils.arrays import Bools, Codes, slices
 from discretemc._utils.params import check_integer
 from discretemc._utils.runtime import require_memory, thread_count
 from discretemc.data.labels import UNKNOWN
@@ -89,8 +89,8 @@ def completable(
         return answers
     table = pattern.toarray(order="C")
     flat = table.reshape(-1)
-    for start in range(0, len(flat), _CELLS_AT_ONCE):
-        gaps = start + np.flatnonzero(~flat[start : start + _CELLS_AT_ONCE])
+    for part in slices(len(flat), _CELLS_AT_ONCE):
+        gaps = part.start + np.flatnonzero(~flat[part])
         flat[gaps] = determines((gaps // n_cols).astype(np.int32), (gaps % n_cols).astype(np.int32))
     return table
 
@@ -216,7 +216,7 @@ def _free_values(
     factors, _, anchors, _ = system
     n_free = int(np.count_nonzero(anchors < 0))
     n_trials = min(n_free, spare_cells.shape[1]) + 1
-    batches = [slice(k, min(k + _BATCH, n_trials)) for k in range(0, n_trials, _BATCH)]
+    batches = slices(n_trials, _BATCH)
     if not n_free:
         return np.empty(0, np.uint64)
 

@@ -34,6 +34,10 @@ class Indicators(WrappingCompleter):
     random_state, n_jobs, progress
         For the completer, if it has left its own at their defaults.
 
+    References
+    ----------
+    Allison (2002). Missing data. Sage.
+
     Examples
     --------
     >>> import pandas as pd
@@ -158,7 +162,7 @@ class Indicators(WrappingCompleter):
             is_in_words = levels is not None and wanted.isin(names).any()
             return pd.Index(names).get_indexer(wanted) if is_in_words else wanted.to_numpy(float)
 
-        is_named = np.isin(scales.of(cols[plain]), list(scales.names))
+        is_named = scales.has_names[scales.of(cols[plain])]
         groups = np.where(is_named, scales.of(cols[plain]), -1)
         for group in np.unique(groups):
             cells = plain[groups == group]

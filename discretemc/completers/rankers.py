@@ -4,10 +4,11 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from discretemc._utils.arrays import Codes, Floats, Reals, Singles
+from discretemc._utils.arrays import Codes, Floats, Reals, Singles, slices
 from discretemc._utils.params import check_number
 from discretemc._utils.runtime import require_memory
 from discretemc.core.base import BaseCompleter, FoldInCompleter
+from discretemc.data.lines import batches_of_rows
 from discretemc.data.observations import Observations
 from discretemc.ranking.feedback import feedback_of, histories_of
 
@@ -17,6 +18,11 @@ _CELLS_AT_ONCE = 2**22
 
 class Popular(BaseCompleter):
     """Ranks columns by their number of entries, alike for every row.
+
+    References
+    ----------
+    Canamares and Castells (2018). Should I follow the crowd? A probabilistic analysis of the
+    effectiveness of popularity in recommender systems. SIGIR.
 
     Examples
     --------
@@ -92,8 +98,7 @@ class EASE(FoldInCompleter):
             )
         require_memory(5 * n_cols**2, f"ease on {n_cols:,} columns")
         picks = self._picks(observations, np.arange(n_rows, dtype=np.int32))
-        by_col, step = picks.T.tocsr(), max(1, _CELLS_AT_ONCE // n_cols)
-        blocks = [slice(start, start + step) for start in range(0, n_cols, step)]
+        by_col, blocks = picks.T.tocsr(), slices(n_cols, max(1, _CELLS_AT_ONCE // n_cols))
         gram = np.empty((n_cols, n_cols), np.float32)
         for block in blocks:
             gram[block] = (by_col[block] @ picks).toarray()
@@ -118,12 +123,8 @@ class EASE(FoldInCompleter):
         return scores
 
     def _scores(self, observations: Observations, rows: Codes, cols: Codes) -> Floats:
-        order = np.argsort(rows, kind="stable")
-        distinct, starts, counts = np.unique(rows[order], return_index=True, return_counts=True)
-        lines, bounds = np.arange(len(distinct)).repeat(counts), np.append(starts, len(rows))
         scores, step = np.empty(len(rows)), max(1, _CELLS_AT_ONCE // len(self.weights_))
-        for first in range(0, len(distinct), step):
-            whole_rows = self._picks(observations, distinct[first : first + step]) @ self.weights_
-            part = slice(bounds[first], bounds[min(first + step, len(distinct))])
-            scores[order[part]] = whole_rows[lines[part] - first, cols[order[part]]]
+        for batch, cells, lines in batches_of_rows(rows, step):
+            whole_rows = self._picks(observations, batch) @ self.weights_
+            scores[cells] = whole_rows[lines, cols[cells]]
         return scores

@@ -17,7 +17,7 @@ from discretemc._utils.runtime import single_threaded_blas
 from discretemc.core.concurrency import SharedModel, write_lock
 from discretemc.core.mirroring import CELL_AXIS, once_per_tie
 from discretemc.data.connectivity import warn_if_unconnected
-from discretemc.data.effects import Effects
+from discretemc.data.effects import Effects, is_placed
 from discretemc.data.indicators import needs_indicators
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations, as_observations
@@ -31,15 +31,6 @@ _LOWEST_SCORE = -1e30
 
 # A wrapper's fit runs others, on parts of the entries. Only the outermost speaks of the data.
 _IS_FITTING = ContextVar("is_fitting", default=False)
-
-
-@contextmanager
-def _fitting() -> Iterator[None]:
-    token = _IS_FITTING.set(True)
-    try:
-        yield
-    finally:
-        _IS_FITTING.reset(token)
 
 
 @once_per_object
@@ -59,6 +50,18 @@ class BaseCompleter(SharedModel):
         The entries that the model has seen.
     levels_ : array or None
         Every level of any column, in rising order.
+
+    Examples
+    --------
+    >>> class Median(BaseCompleter):
+    ...     def fit_codes(self, observations):
+    ...         self.median_ = np.median(observations.values)
+    ...
+    ...     def estimate_codes(self, rows, cols):
+    ...         return np.full(len(rows), self.median_)
+    >>> seen = Observations(["ann", "ann", "bo"], ["up", "it", "up"], [5, 1, 4])
+    >>> Median().fit(seen).predict(["bo"], ["it"]).tolist()
+    [4.0]
     """
 
     discrete: ClassVar[bool] = False
@@ -150,7 +153,7 @@ class BaseCompleter(SharedModel):
             if afresh:
                 draft.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")}
             draft.observations_ = observations
-            with single_threaded_blas(), _fitting():
+            with single_threaded_blas(), _IS_FITTING.set(True):
                 yield draft
             self.__dict__ = draft.__dict__
 
@@ -199,8 +202,7 @@ class BaseCompleter(SharedModel):
             return np.empty(0)
         if self.handles_unknown:
             return self.keep_in_range(self.estimate_codes(rows, cols), cols)
-        placed = (rows != UNKNOWN) & (cols != UNKNOWN)
-        placed &= (seen.row_counts[rows] > 0) & (seen.col_counts[cols] > 0)
+        placed = is_placed(rows, cols, seen.row_counts, seen.col_counts)
         if placed.all():
             return self.keep_in_range(self.estimate_codes(rows, cols), cols)
         estimates = np.empty(len(rows))
@@ -231,8 +233,8 @@ class BaseCompleter(SharedModel):
             )
         if not self.discrete:
             return self.predict_continuous(rows, cols)
-        row_codes, col_codes = self.fitted_observations().encode(rows, cols)
-        return self.observations_.scales.name(self.level_codes(row_codes, col_codes), col_codes)
+        row_codes, col_codes = seen.encode(rows, cols)
+        return seen.scales.name(self.level_codes(row_codes, col_codes), col_codes)
 
     def recommend(
         self,
@@ -258,7 +260,16 @@ class BaseCompleter(SharedModel):
 
 
 class FoldInCompleter(BaseCompleter):
-    """A completer that answers for new rows with no refit."""
+    """A completer that answers for new rows with no refit.
+
+    Examples
+    --------
+    >>> import discretemc as dmc
+    >>> model = dmc.TwoFactor().fit(dmc.datasets.make_ratings(random_state=0).train)
+    >>> newcomer = Observations([-1, -1], [0, 1], [5, 4])
+    >>> isinstance(model, FoldInCompleter), model.predict_new_rows(newcomer, -1, [2, 3]).shape
+    (True, (2,))
+    """
 
     def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
         """Estimates for cells of new rows, each from its own row's entries in ``known`` alone.
@@ -292,6 +303,21 @@ class OnlineCompleter(FoldInCompleter):
     ----------
     n_fitted_ : int
         The number of entries at the last full fit.
+
+    Examples
+    --------
+    >>> class Mean(OnlineCompleter):
+    ...     def fit_codes(self, observations):
+    ...         self.total_ = observations.values.sum()
+    ...
+    ...     def update_codes(self, previous, added):
+    ...         self.total_ = self.total_ + added.values.sum()
+    ...
+    ...     def estimate_codes(self, rows, cols):
+    ...         return np.full(len(rows), self.total_ / len(self.observations_))
+    >>> model = Mean().fit(Observations([0, 0, 1], ["up", "it", "up"], [5, 1, 4]))
+    >>> model.partial_fit(Observations([2], ["it"], [2])).predict([1], ["it"]).tolist()
+    [3.0]
     """
 
     n_fitted_: int
@@ -350,13 +376,10 @@ class OnlineCompleter(FoldInCompleter):
             if not self.__sklearn_is_fitted__():
                 return self.fit(as_observations(more, row_features, col_features))
             previous = self.observations_
-            merged = previous.extend(more, duplicates).with_more_features(
-                row_features, col_features
-            )
-            merged = merged.with_feature_labels()
+            merged = previous.extend(more, duplicates)
+            merged = merged.with_more_features(row_features, col_features).with_feature_labels()
             added = _added_entries(previous, merged)
             with self.drafting(merged, afresh=False) as draft:
-                draft.n_fitted_ = getattr(self, "n_fitted_", len(previous))  # not in all old files
                 if draft.needs_refit(previous, added):
                     draft.refit_codes(merged)
                     draft.n_fitted_ = len(merged)

@@ -27,8 +27,7 @@ def _forget_locks() -> None:
     _locks, _locks_guard = WeakValueDictionary(), threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_locks)
+os.register_at_fork(after_in_child=_forget_locks)
 
 
 def write_lock(model: object) -> threading.RLock:

@@ -65,6 +65,18 @@ class WrappingCompleter(CarriesRegistrations, OnlineCompleter):
     ----------
     completer_ : Completer
         The copy that was fitted on all the entries.
+
+    Examples
+    --------
+    >>> class Floored(WrappingCompleter):
+    ...     def __init__(self, completer, random_state=None, n_jobs=None, progress=True):
+    ...         self.completer, self.random_state = completer, random_state
+    ...         self.n_jobs, self.progress = n_jobs, progress
+    ...
+    ...     def predict(self, rows, cols):
+    ...         return np.floor(super().predict(rows, cols))
+    >>> offers(Floored("ordinal"), "draws"), offers(Floored("svd"), "draws")
+    (True, False)
     """
 
     discrete: ClassVar[Any] = _Flag("levels")
@@ -135,10 +147,11 @@ class WrappingCompleter(CarriesRegistrations, OnlineCompleter):
 
     def __getattr__(self, name: str) -> Any:
         """Forward each member of the protocol of which the wrapper has no version of its own."""
-        is_forwarded = name in ABILITY_OF_MEMBER and not any(
-            name in vars(c) for c in type(self).__mro__
+        is_forwarded = (
+            name in ABILITY_OF_MEMBER
+            and ABILITY_OF_MEMBER[name] not in self.withheld
+            and not any(name in vars(cls) for cls in type(self).__mro__)
         )
-        is_forwarded = is_forwarded and ABILITY_OF_MEMBER[name] not in self.withheld
         if is_forwarded and self.__sklearn_is_fitted__():
             member = getattr(self.completer_, name)
             if name in CELL_AXIS and self.observations_.is_undirected:

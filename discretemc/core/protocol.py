@@ -110,6 +110,8 @@ FLAGS = frozenset(
     {"discrete", "uses_features", "takes_loss", "takes_nominal", "handles_unknown", "is_ranker"}
 )
 
+LOSSES = ("squared", "absolute", "zero_one")
+
 # The public methods that only read a fitted model.
 QUERIES = (
     "predict",

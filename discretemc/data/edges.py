@@ -10,7 +10,7 @@ import pandas as pd
 from discretemc.data.labels import Labels, as_ids
 from discretemc.data.network import both_ways, each_tie_once, node_axes, scale_of_ties
 from discretemc.data.observations import Observations
-from discretemc.data.reading import read_long
+from discretemc.data.reading import read_long, require_columns
 from discretemc.data.repeats import Duplicates, resolve_repeats
 from discretemc.data.scales import Scales
 from discretemc.data.values import Levels, declare, name_cell, read_entries
@@ -34,12 +34,8 @@ def _columns(edges: Any, source: Any, target: Any, value: Any) -> list[Any]:
     """The sources, the targets and the values."""
     if nw.dependencies.is_into_dataframe(edges):
         edges = nw.from_native(edges, eager_only=True).to_pandas()
-        for name in (source, target):
-            if not pd.api.types.is_hashable(name) or name not in edges.columns:
-                raise ValueError(
-                    f"there is no column {name!r}, only {edges.columns.tolist()}; "
-                    "name the two ends of a tie with source= and target="
-                )
+        advice = "; name the two ends of a tie with source= and target="
+        require_columns(edges, [source, target], advice)
         return [edges[source], edges[target], _weights(edges.drop(columns=[source, target]), value)]
     is_by_column = isinstance(edges, tuple)
     columns = list(edges) if is_by_column else [c for _, c in pd.DataFrame(edges).items()]

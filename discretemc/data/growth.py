@@ -25,7 +25,7 @@ def _with_new_columns(old: Scales, offered: Scales, col_of_offered: Codes) -> Sc
     arrivals = np.flatnonzero(col_of_offered >= len(old.of_column))
     if not len(arrivals):
         return old
-    commonest = int(old.of(np.array([-1], np.int32))[0])
+    commonest = int(old.of_any_column[-1])
     scales, common = list(old), old[commonest]
     of_new = np.full(len(arrivals), commonest, np.int32)
     sources = offered.of_column[arrivals]

@@ -149,7 +149,7 @@ class IndicatorCoding:
         of_column = np.full(len(self.col_axis), len(scales), np.int32)
         is_kept = ~scales.is_nominal[scales.of_column] | (scales.sizes[scales.of_column] == 1)
         of_column[np.flatnonzero(is_kept)] = scales.of_column[is_kept]
-        every = [*replace(scales, names={}, nominal=None), _ZERO_OR_ONE]
+        every = [*replace(scales, names={}, nominal=np.zeros(len(scales), bool)), _ZERO_OR_ONE]
         return Scales.pack_used(every, of_column)
 
 

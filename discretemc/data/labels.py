@@ -207,3 +207,17 @@ class Labels:
             return Labels(old.append(new), self.axis), codes
         joined = old.astype(object).append(new.astype(object))  # uint64 and int64 make floats
         return Labels(joined.infer_objects(), self.axis), codes
+
+
+def paired_codes(row_axis: Labels, col_axis: Labels, rows: Any, cols: Any) -> tuple[Codes, Codes]:
+    """The codes of some cells. A single label on one side goes with all those on the other."""
+    row_codes, col_codes = row_axis.encode(rows), col_axis.encode(cols)
+    if len(row_codes) == len(col_codes):
+        return row_codes, col_codes
+    if pd.api.types.is_scalar(rows):
+        return row_codes.repeat(len(col_codes)), col_codes
+    if pd.api.types.is_scalar(cols):
+        return row_codes, col_codes.repeat(len(row_codes))
+    raise ValueError(
+        f"rows and cols must pair up, but there are {len(row_codes)} and {len(col_codes)}"
+    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from discretemc._utils.arrays import Bools, Floats
+from discretemc._utils.arrays import Bools, Floats, Integers
 from discretemc.data.scales import Scale
 
 MOST_FRACTIONAL_LEVELS = 256
@@ -61,6 +61,11 @@ def _is_closed(distinct: Floats, counts: Floats) -> bool:
 def _piles_up(counts: Floats) -> bool:
     """Whether the last value is far commoner than those before it, as 100 is among marks."""
     return len(counts) > 3 and counts[-1] >= max(_LEAST_PILE, 3 * np.median(counts[-6:-1]))
+
+
+def flanking_counts(counts: Integers) -> Integers:
+    """For each level, the highest count that is reached both at or below it, and at or above it."""
+    return np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
 
 
 def scale_of(distinct: Floats, counts: Floats) -> Scale:

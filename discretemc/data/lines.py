@@ -1,12 +1,13 @@
 """Entries grouped by row or by column, as the kernels read them. A line is a row or a column."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from discretemc._kernels import indexing
-from discretemc._utils.arrays import Codes, Integers, Offsets
+from discretemc._utils.arrays import Codes, Integers, Offsets, slices
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,3 +61,17 @@ def group_sorted(
         return offsets, slice(None)
     order = stable_order(others, n_others)
     return offsets, order[stable_order(owners[order], n_lines)]
+
+
+def batches_of_rows(rows: Codes, n_rows: int) -> Iterator[tuple[Codes, Integers, Codes]]:
+    """Split some cells by their rows, ``n_rows`` different ones at a time.
+
+    A batch is those rows in rising order, the positions of their cells, and the position of each
+    such cell's row within the batch.
+    """
+    order = np.argsort(rows, kind="stable")
+    distinct, firsts, lines = np.unique(rows[order], return_index=True, return_inverse=True)
+    firsts = np.append(firsts, len(rows))
+    for batch in slices(len(distinct), n_rows):
+        cells = slice(firsts[batch.start], firsts[batch.stop])
+        yield distinct[batch], order[cells], (lines[cells] - batch.start).astype(np.int32)

@@ -16,8 +16,8 @@ from discretemc._utils.records import record
 from discretemc._utils.runtime import require_memory
 from discretemc.data.features import SideFeatures, add_features, read_features
 from discretemc.data.inference import infer_scales
-from discretemc.data.labels import Labels
-from discretemc.data.reading import RawEntries, read_long, read_sparse
+from discretemc.data.labels import Labels, paired_codes
+from discretemc.data.reading import RawEntries, read_long, read_sparse, require_columns
 from discretemc.data.repeats import Duplicates, resolve_repeats
 from discretemc.data.scales import Scale, Scales
 from discretemc.data.validation import hold_to_scales
@@ -174,9 +174,7 @@ class Observations:
         col_features: Any = None,
     ) -> Observations:
         """From a long DataFrame with one entry a line; ``row``, ``col``, ``value`` name columns."""
-        for name in (row, col, value):
-            if name not in frame.columns:
-                raise ValueError(f"there is no column {name!r}, only {frame.columns.tolist()}")
+        require_columns(frame, [row, col, value])
         entries = cls(frame[row], frame[col], frame[value], levels=levels, duplicates=duplicates)
         return entries.with_features(row_features=row_features, col_features=col_features)
 
@@ -364,22 +362,10 @@ class Observations:
 
         An undirected tie gets the same codes from either end, and so the same answers.
         """
-        row_codes, col_codes = self._paired_codes(rows, cols)
+        row_codes, col_codes = paired_codes(self.row_axis, self.col_axis, rows, cols)
         if self.is_undirected:
             return np.minimum(row_codes, col_codes), np.maximum(row_codes, col_codes)
         return row_codes, col_codes
-
-    def _paired_codes(self, rows: Any, cols: Any) -> tuple[Codes, Codes]:
-        row_codes, col_codes = self.row_axis.encode(rows), self.col_axis.encode(cols)
-        if len(row_codes) == len(col_codes):
-            return row_codes, col_codes
-        if pd.api.types.is_scalar(rows):
-            return row_codes.repeat(len(col_codes)), col_codes
-        if pd.api.types.is_scalar(cols):
-            return row_codes, col_codes.repeat(len(row_codes))
-        raise ValueError(
-            f"rows and cols must pair up, but there are {len(row_codes)} and {len(col_codes)}"
-        )
 
     def take(self, entries: Any) -> Observations:
         """Some of the entries, by position or mask, with all the labels and scales."""

@@ -23,6 +23,12 @@ class RawEntries(NamedTuple):
     values: Any
 
 
+def require_columns(frame: Any, names: list[Any], advice: str = "") -> None:
+    for name in names:
+        if not pd.api.types.is_hashable(name) or name not in frame.columns:
+            raise ValueError(f"there is no column {name!r}, only {frame.columns.tolist()}{advice}")
+
+
 def read_long(rows: Any, cols: Any, values: Any) -> RawEntries:
     """From the row label, the column label and the value of each entry."""
     rows, cols = as_ids(rows, "row"), as_ids(cols, "column")

@@ -36,6 +36,11 @@ class Scale:
     has_declared_bounds: bool = False
     is_nominal: bool = False
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether the levels are the only legal values."""
+        return len(self.levels) > 0 and not self.is_open
+
     def within(self, low: float, high: float) -> Scale:
         """This scale with declared bounds, less the levels outside them."""
         if self.names is not None:
@@ -55,8 +60,8 @@ class Scales:
 
     Scale ``s`` has the levels ``levels[offsets[s]:offsets[s + 1]]``; with none it is real-valued.
     A position in ``levels`` is called a slot. Column code -1 is a column never seen, and gets
-    the scale that most columns have. The arrays from ``is_open`` on have an item for each scale;
-    without them every scale is closed, unbounded and ordered.
+    the scale that most columns have. The arrays from ``is_open`` on have an item for each
+    scale.
     """
 
     levels: Floats
@@ -64,10 +69,10 @@ class Scales:
     of_column: Codes
     declared: Bools
     names: dict[int, tuple[Any, ...]]
-    is_open: Bools | None = None
-    bounds: Floats | None = None
-    has_declared_bounds: Bools | None = None
-    nominal: Bools | None = None
+    is_open: Bools
+    bounds: Floats
+    has_declared_bounds: Bools
+    nominal: Bools
 
     @classmethod
     def pack(cls, scales: Sequence[Scale], of_column: Codes) -> Scales:
@@ -87,7 +92,9 @@ class Scales:
     def pack_used(cls, scales: Sequence[Scale], of_column: Integers) -> Scales:
         """As ``pack``, less the scales that no column is on."""
         in_use, renumbered = np.unique(of_column, return_inverse=True)
-        return cls.pack([scales[s] for s in in_use.tolist()] or [Scale()], renumbered.astype(np.int32))
+        return cls.pack(
+            [scales[s] for s in in_use.tolist()] or [Scale()], renumbered.astype(np.int32)
+        )
 
     @classmethod
     def shared(cls, scale: Scale, n_cols: int) -> Scales:
@@ -101,9 +108,9 @@ class Scales:
             self.levels[self.offsets[scale] : self.offsets[scale + 1]],
             bool(self.declared[scale]),
             self.names.get(scale),
-            bool(self._is_open[scale]),
-            UNBOUNDED if self.bounds is None else tuple(self.bounds[scale].tolist()),
-            self.has_declared_bounds is not None and bool(self.has_declared_bounds[scale]),
+            bool(self.is_open[scale]),
+            tuple(self.bounds[scale].tolist()),
+            bool(self.has_declared_bounds[scale]),
             bool(self.is_nominal[scale]),
         )
 
@@ -116,23 +123,24 @@ class Scales:
         return np.diff(self.offsets)
 
     @cached_property
-    def _is_open(self) -> Bools:
-        return np.zeros(len(self), bool) if self.is_open is None else self.is_open
+    def has_names(self) -> Bools:
+        """For each scale, whether its levels are words or categories."""
+        return np.isin(np.arange(len(self)), list(self.names))
 
-    @cached_property
+    @property
     def is_nominal(self) -> Bools:
         """For each scale, whether its levels are categories with no order."""
-        return np.zeros(len(self), bool) if self.nominal is None else self.nominal
+        return self.nominal
 
     @cached_property
     def _takes_whole_numbers(self) -> Bools:
         fractions_before = np.cumsum(np.append(0, self.levels != np.rint(self.levels)))
-        return self._is_open & (np.diff(fractions_before[self.offsets]) == 0)
+        return self.is_open & (np.diff(fractions_before[self.offsets]) == 0)
 
     @cached_property
     def is_closed(self) -> Bools:
         """For each scale, whether its levels are its only legal values."""
-        return (self.sizes > 0) & ~self._is_open
+        return (self.sizes > 0) & ~self.is_open
 
     def with_bounds(self, bounds: Mapping[int, tuple[float | None, float | None]]) -> Scales:
         """These scales with declared bounds, by column code. None leaves an end unbounded.
@@ -154,22 +162,20 @@ class Scales:
         """These scales, each bounded at zero if none of its values, all given here, is negative."""
         has_negative = np.zeros(len(self), bool)
         has_negative[self.of_column[cols[values < 0]]] = True
-        bounds = np.tile(UNBOUNDED, (len(self), 1)) if self.bounds is None else self.bounds.copy()
-        is_inferred = ~self.is_closed
-        if self.has_declared_bounds is not None:
-            is_inferred &= ~self.has_declared_bounds
+        bounds, is_inferred = self.bounds.copy(), ~self.is_closed & ~self.has_declared_bounds
         bounds[is_inferred & ~has_negative, 0] = bounds[is_inferred & ~has_negative, 0].clip(0)
         bounds[is_inferred & has_negative & (bounds[:, 0] >= 0), 0] = -np.inf
         return replace(self, bounds=frozen(bounds))
 
     @cached_property
-    def _of_any_column(self) -> Codes:
+    def of_any_column(self) -> Codes:
+        """The scale of each column, and last that of a column never seen."""
         commonest = np.bincount(self.of_column, minlength=1).argmax()
-        return np.append(self.of_column, commonest).astype(np.int32)
+        return frozen(np.append(self.of_column, commonest).astype(np.int32))
 
     def of(self, cols: Codes) -> Codes:
         """The scale of each column code."""
-        return self._of_any_column.take(cols)
+        return self.of_any_column.take(cols)
 
     def is_discrete(self, cols: Codes) -> Bools:
         return (self.sizes > 0).take(self.of(cols))
@@ -193,7 +199,7 @@ class Scales:
         if len(cols) and cols.max() >= len(self.of_column):
             raise IndexError(f"column code {cols.max()} is out of range")
         values = np.ascontiguousarray(values, np.float64)
-        return indexing.locate(values, cols, self._of_any_column, self.offsets, bounds)
+        return indexing.locate(values, cols, self.of_any_column, self.offsets, bounds)
 
     def nearest_levels(
         self, values: Floats, cols: Codes, boundaries: Floats | None = None
@@ -215,7 +221,7 @@ class Scales:
         if self.is_closed.all():
             return snapped
         values, scale = np.asarray(values, float), self.of(cols)
-        cells = np.flatnonzero((self._is_open & ~self._takes_whole_numbers).take(scale))
+        cells = np.flatnonzero((self.is_open & ~self._takes_whole_numbers).take(scale))
         if len(cells):
             first, last = self.offsets[scale[cells]], self.offsets[scale[cells] + 1] - 1
             is_beyond = (values[cells] < self.levels[first]) | (values[cells] > self.levels[last])
@@ -236,9 +242,9 @@ class Scales:
     @cached_property
     def limits(self) -> tuple[Floats, Floats]:
         """The lowest and the highest legal value of each scale."""
-        bounds = np.tile(UNBOUNDED, (len(self), 1)) if self.bounds is None else self.bounds
-        low = np.where(self._takes_whole_numbers, np.ceil(bounds[:, 0]), bounds[:, 0])
-        high = np.where(self._takes_whole_numbers, np.floor(bounds[:, 1]), bounds[:, 1])
+        low, high = self.bounds.T
+        low = np.where(self._takes_whole_numbers, np.ceil(low), low)
+        high = np.where(self._takes_whole_numbers, np.floor(high), high)
         low[self.is_closed] = self.levels[self.offsets[:-1][self.is_closed]]
         high[self.is_closed] = self.levels[self.offsets[1:][self.is_closed] - 1]
         return low, high

@@ -8,7 +8,7 @@ from discretemc._kernels import indexing
 from discretemc._utils.arrays import Bools, Floats, Integers, frozen
 from discretemc.data.observations import Observations
 from discretemc.data.scales import Scales
-from discretemc.data.units import LogScale, Units, scale_of_any_column
+from discretemc.data.units import LogScale, Units
 
 _FEWEST_ENTRIES = 10
 _ENTRIES_PER_OUTLIER = 50
@@ -127,7 +127,7 @@ def log_scale(seen: Observations, units: Units) -> LogScale | None:
         knees += np.log(_TRUSTED_GROWTH)
     elif widest < np.log(_VERY_WIDE):
         return None
-    of_col = scale_of_any_column(seen.scales)
+    of_col = seen.scales.of_any_column
     return LogScale(cofactors[of_col], knees[of_col])
 
 

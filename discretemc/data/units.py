@@ -67,11 +67,6 @@ def to_logs(values: Floats, cols: Codes, logs: LogScale | None) -> Floats:
     return values if logs is None else logs.apply(values, cols)
 
 
-def scale_of_any_column(scales: Scales) -> Codes:
-    """The scale of each column, and last that of a column never seen."""
-    return scales.of(np.append(np.arange(len(scales.of_column)), -1).astype(np.int32))
-
-
 @record("units")
 @dataclass(frozen=True, eq=False)
 class Units:
@@ -100,7 +95,7 @@ class Units:
     @classmethod
     def from_moments(cls, scales: Scales, col_counts: Offsets, moments: Moments) -> Units:
         mean, deviation, size = group_moments(scales.of_column, len(scales), col_counts, moments)
-        scale = scale_of_any_column(scales)
+        scale = scales.of_any_column
         return cls(mean[scale], np.where(deviation > 0, deviation, size)[scale])
 
     def extended(self, observations: Observations) -> Units:
@@ -109,7 +104,7 @@ class Units:
         if n_known == observations.shape[1]:
             return self
         # A new column follows a known one on its scale, if there is one.
-        scale = scale_of_any_column(observations.scales)
+        scale = observations.scales.of_any_column
         known_col = np.full(len(observations.scales), -1)
         known_col[scale[:n_known]] = np.arange(n_known)
         source = np.append(np.arange(n_known), known_col[scale[n_known:]])

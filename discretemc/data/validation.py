@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from discretemc._utils.arrays import Codes, Floats
+from discretemc._utils.arrays import Codes, Floats, slices
 from discretemc.data.labels import Labels, plain
 from discretemc.data.scales import Scale, Scales
 from discretemc.data.values import is_off_level, outside_levels
@@ -24,10 +24,8 @@ def _illegal(value: float, place: str, scale: Scale) -> ValueError:
 def _nearest_allowed(values: Floats, cols: Codes, scales: Scales) -> Floats:
     """Only what was declared binds: inferred levels and bounds give way to new entries."""
     scale = scales.of(cols)
-    if scales.bounds is not None and scales.has_declared_bounds is not None:
-        bounded = np.flatnonzero(scales.has_declared_bounds[scale])
-        values = values.copy()
-        values[bounded] = values[bounded].clip(*scales.bounds[scale[bounded]].T)
+    values, bounded = values.copy(), np.flatnonzero(scales.has_declared_bounds[scale])
+    values[bounded] = values[bounded].clip(*scales.bounds[scale[bounded]].T)
     has_levels = scales.declared & (scales.sizes > 0)
     return np.where(has_levels[scale], scales.nearest_levels(values, cols), values)
 
@@ -36,15 +34,13 @@ def hold_to_scales(
     rows: Codes, cols: Codes, values: Floats, scales: Scales, name_cell: Callable[[int, int], str]
 ) -> None:
     """Refuse a value outside declared levels or bounds, and round the rest exactly, in place."""
-    has_bounds = scales.has_declared_bounds is not None and scales.has_declared_bounds.any()
-    if not (has_bounds or scales.declared.any()):
+    if not (scales.has_declared_bounds | scales.declared).any():
         return
-    for start in range(0, len(values), _CHUNK):
-        chunk = slice(start, start + _CHUNK)
+    for chunk in slices(len(values), _CHUNK):
         part, nearest = values[chunk], _nearest_allowed(values[chunk], cols[chunk], scales)
         is_illegal = is_off_level(part, nearest)
         if is_illegal.any():
-            entry = start + is_illegal.argmax()
+            entry = chunk.start + is_illegal.argmax()
             scale = scales[scales.of_column[cols[entry]]]
             raise _illegal(values[entry], name_cell(rows[entry], cols[entry]), scale)
         values[chunk] = nearest

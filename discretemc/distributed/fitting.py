@@ -7,12 +7,13 @@ import dask
 import dask.dataframe
 from distributed import Client, get_client
 
-from discretemc._utils.params import check_integer
+from discretemc._utils.params import optional_integer
 from discretemc.core.protocol import offers
+from discretemc.data.reading import require_columns
 from discretemc.data.repeats import Duplicates
 from discretemc.data.values import Levels
 from discretemc.distributed.entries import ClusterEntries
-from discretemc.registry import describe, resolve
+from discretemc.registry import methods_with, resolve
 
 
 def fit(
@@ -58,20 +59,16 @@ def fit(
     """
     model = resolve(method)
     if not offers(model, "cluster"):
-        able = [method.name for method in describe() if "cluster" in method.capabilities]
         raise TypeError(
             f"{type(model).__name__} cannot be fitted on a cluster, since it has no fit_entries; "
-            f"these can: {', '.join(able)}"
+            f"these can: {', '.join(methods_with('cluster'))}"
         )
-    if n_shards is not None:
-        n_shards = check_integer("n_shards", n_shards)
+    n_shards = optional_integer("n_shards", n_shards)
     if isinstance(data, str | os.PathLike):
         data = dask.dataframe.read_parquet(data)
     if not isinstance(data, dask.dataframe.DataFrame):
         raise TypeError(f"data must be a Dask DataFrame or a path, not a {type(data).__name__}")
-    for name in (row, col, value):
-        if name not in data.columns:
-            raise ValueError(f"there is no column {name!r}, only {data.columns.tolist()}")
+    require_columns(data, [row, col, value])
     client = client or get_client()
 
     # Factors go to the workers inside tasks, on purpose: scattered data dies with its worker.

@@ -33,12 +33,9 @@ class Call:
 
     def __call__(self, first: Any, shared: bytes | None = None) -> Any:
         last = pickle.loads(shared) if shared else ()
-        before = WORKER_THREADS.set(max(1, get_worker().state.nthreads // self.n_together))
-        try:
-            with single_threaded_blas():
-                return self.function(first, *self.arguments, *last)
-        finally:
-            WORKER_THREADS.reset(before)
+        n_threads = max(1, get_worker().state.nthreads // self.n_together)
+        with WORKER_THREADS.set(n_threads), single_threaded_blas():
+            return self.function(first, *self.arguments, *last)
 
 
 class _Parcel:
@@ -72,9 +69,10 @@ def spread(places: Sequence[str | None], workers: Sequence[str]) -> list[str | N
     for shard, place in enumerate(places):
         if place not in owned:
             min(owned.values(), key=len).append(shard)
-    while (
-        len(most := max(owned.values(), key=len)) > len(least := min(owned.values(), key=len)) + 1
-    ):
+    while True:
+        most, least = max(owned.values(), key=len), min(owned.values(), key=len)
+        if len(most) <= len(least) + 1:
+            break
         least.append(most.pop())
     worker_of = {shard: worker for worker, shards in owned.items() for shard in shards}
     return [worker_of[shard] for shard in range(len(places))]

@@ -60,6 +60,11 @@ def log_loss(truth: Any, probabilities: Any, levels: Any) -> float:
 
     ``probabilities`` has a line for each true value and a column for each of the rising
     ``levels``. A probability below 1e-15, or a value that is no level, counts as 1e-15.
+
+    Examples
+    --------
+    >>> round(log_loss([1, 2], [[0.5, 0.5], [0.5, 0.5]], levels=[1, 2]), 3)
+    0.693
     """
     truth, levels = np.asarray(truth, np.float64), np.asarray(levels, np.float64)
     probabilities = np.asarray(probabilities)

@@ -7,10 +7,9 @@ import numpy as np
 from discretemc._utils.arrays import Codes, Floats
 from discretemc.core.protocol import level_probabilities, offers
 from discretemc.core.wrapping import checked_answers
+from discretemc.data.lines import batches_of_rows
 from discretemc.data.observations import Observations
 from discretemc.data.scales import Scales
-
-LOSSES = ("squared", "absolute", "zero_one")
 
 # As parts of an equal share. A level is unlikely in a cell if its probability is under the first,
 # or if that and its share of the whole column are both under the second.
@@ -19,10 +18,14 @@ _PROBABILITIES_AT_ONCE = 2**21
 _ROWS_AT_ONCE = 2**14
 
 
-def legal(answers: Any, model: Any, scales: Scales, cols: Codes) -> Floats:
-    """Every fill passes through here: one finite number for each cell, legal in its column."""
+def refuse_ranker(model: Any) -> None:
     if offers(model, "ranking"):
         raise ValueError(f"{type(model).__name__} only ranks columns, so it cannot fill a gap")
+
+
+def legal(answers: Any, model: Any, scales: Scales, cols: Codes) -> Floats:
+    """Every fill passes through here: one finite number for each cell, legal in its column."""
+    refuse_ranker(model)
     return scales.snap(checked_answers(answers, len(cols), model), cols)
 
 
@@ -102,16 +105,11 @@ def _shares(seen: Observations, cols: Codes, levels: Floats) -> Floats:
 
 
 def new_row_answers(model: Any, known: Observations, rows: Codes, cols: Codes) -> Floats:
-    """``legal_answers`` for cells of new rows, in rising order, from a model with "fold-in"."""
-    asked, firsts, positions = np.unique(rows, return_index=True, return_inverse=True)
-    values, firsts = np.empty(len(rows)), np.append(firsts, len(rows))
-    offsets, order = known.by_row()
-    for start in range(0, len(asked), _ROWS_AT_ONCE):
-        batch = asked[start : start + _ROWS_AT_ONCE]
+    """``legal_answers`` for cells of new rows, from a model with "fold-in"."""
+    values, (offsets, order) = np.empty(len(rows)), known.by_row()
+    for batch, cells, lines in batches_of_rows(rows, _ROWS_AT_ONCE):
         own = known.take(order[offsets[batch[0]] : offsets[batch[-1] + 1]]).of_rows(batch)
-        cells = slice(firsts[start], firsts[start + len(batch)])
-        own_rows = (positions[cells] - start).astype(np.int32)
         values[cells] = legal_answers(
-            model.for_new_rows(own), own, own_rows, cols[cells], training=model.observations_
+            model.for_new_rows(own), own, lines, cols[cells], training=model.observations_
         )
     return values

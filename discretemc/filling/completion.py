@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from discretemc import registry
-from discretemc._utils.params import check_choice, check_integer
+from discretemc._utils.params import DEFAULT_METHOD, check_choice, check_integer
 from discretemc._utils.runtime import RandomState, require_memory
 from discretemc.completers.indicators import fit_with_categories
 from discretemc.core.base import BaseCompleter
-from discretemc.core.protocol import Completer, offers
-from discretemc.core.wrapping import fresh_copy, parameters_of
+from discretemc.core.protocol import LOSSES, Completer, offers
+from discretemc.core.wrapping import for_trial, fresh_copy, parameters_of
 from discretemc.data.connectivity import warn_if_unconnected
 from discretemc.data.observations import Observations, as_observations
 from discretemc.data.values import TableLevels
-from discretemc.filling.answers import LOSSES, answers_by_loss, legal_answers
+from discretemc.filling.answers import answers_by_loss, legal_answers
 from discretemc.filling.multiple import MultipleImputation, draw_tables, shifts_of
 from discretemc.filling.partitions import complete_partitions, is_partitioned
 from discretemc.filling.plan import Plan
@@ -39,10 +39,6 @@ def _new_model(method: Any, params: dict[str, Any], **settings: Any) -> tuple[An
             raise TypeError(f"give {', '.join(params)} to {type(method).__name__} itself")
         method = registry.resolve(method).set_params(**params)
     return registry.resolve(method, **settings), fit_params
-
-
-def _methods_with(ability: str) -> list[str]:
-    return [method.name for method in registry.describe() if ability in method.capabilities]
 
 
 def _plan(
@@ -72,9 +68,10 @@ def _losses(loss: Any, read: Reading, model: Any) -> Any:
     for name in {shared, *own.values()} - {None}:
         check_choice("loss", name, LOSSES)
         if name != "squared" and not (answers_by_loss(model) or _is_fitted_by_loss(model)):
+            able = registry.methods_with("losses")
             raise TypeError(
                 f"{type(model).__name__} cannot honour loss={name!r}, since it has no "
-                f"probabilities; use one of {_methods_with('losses')}, or a threshold strategy"
+                f"probabilities; use one of {able}, or a threshold strategy"
             )
     return np.array([own.get(position, shared) for position in read.schema.used.tolist()], object)
 
@@ -102,15 +99,12 @@ def _answers(
         cells = (losses == loss)[cols]
         if not cells.any():
             continue
-        codes = [own[cells] for own in asked]
+        own = model
         if needs_fit_for_each:
             own = fresh_copy(model)
             own.loss = loss or own.loss
-            values[cells] = legal_answers(
-                _fit(own, seen, fit_params), seen, codes[0], codes[1], "squared"
-            )
-        else:
-            values[cells] = legal_answers(model, seen, codes[0], codes[1], loss)
+            own, loss = _fit(own, seen, fit_params), "squared"
+        values[cells] = legal_answers(own, seen, asked[0][cells], asked[1][cells], loss)
     return values
 
 
@@ -122,11 +116,8 @@ def _best_guesses(model: Any, fit_params: dict[str, Any], plan: Plan, losses: An
     trial = structure.with_cells_held_out(np.unique(plan.cols[revised != values]))
     if trial is None:
         return revised
-    model = fresh_copy(model)
-    if hasattr(model, "checkpoint"):  # the file belongs to the fit on the whole table
-        model.checkpoint = None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they would speak of gaps that the table does not have
+    model = for_trial(fresh_copy(model))
+    with warnings.catch_warnings(action="ignore"):  # they would speak of gaps that are not real
         asked = trial.rows, trial.cols
         tried = _answers(model, fit_params, trial.observations(), asked, trial.cols, losses)
     return structure.blend(values, revised, trial, tried, is_likeliest)
@@ -134,7 +125,7 @@ def _best_guesses(model: Any, fit_params: dict[str, Any], plan: Plan, losses: An
 
 def complete(
     table: Any,
-    method: str | Completer = "auto",
+    method: str | Completer = DEFAULT_METHOD,
     *,
     levels: TableLevels = None,
     missing: Any = None,
@@ -162,7 +153,7 @@ def complete(
         NaN, ``None``, ``pd.NA``, masked cells, absent sparse entries and marks such as
         ``"#N/A"`` are gaps. A Dask DataFrame is filled lazily, from a sample of its rows.
     method : str or Completer
-        A registered name, or a completer, of which a copy is fitted.
+        A registered name, or a completer, of which a copy is fitted. By default ``"auto"``.
     levels : list, "continuous" or dict, optional
         The legal values, lowest first: one list for the columns that it suits (numbers for
         columns of numbers, words for columns with those words), or a dict by column, in which
@@ -209,16 +200,12 @@ def complete(
     """
     model, fit_params = _new_model(method, params, random_state=random_state, n_jobs=n_jobs)
     options = {"levels": levels, "missing": missing, "ignore": ignore, "bounds": bounds}
+    options |= {"groups": groups, "time": time}
     if is_partitioned(table):
-        options |= {
-            "groups": groups,
-            "time": time,
-            "derived": derived,
-            "random_state": random_state,
-        }
-        options |= {"where": where, "loss": loss, "schema": schema, "n_jobs": n_jobs}
+        options |= {"derived": derived, "where": where, "loss": loss, "schema": schema}
+        options |= {"random_state": random_state, "n_jobs": n_jobs}
         return complete_partitions(table, model, **options, **fit_params)
-    plan = _plan(table, schema, where, derived, fit_params, **options, groups=groups, time=time)
+    plan = _plan(table, schema, where, derived, fit_params, **options)
     losses = _losses(loss, plan.read, model)
     if not len(plan.rows):
         return plan.filled(np.empty(0))
@@ -228,7 +215,7 @@ def complete(
 def complete_multiple(
     table: Any,
     n_draws: int = 20,
-    method: str | Completer = "auto",
+    method: str | Completer = DEFAULT_METHOD,
     *,
     levels: TableLevels = None,
     missing: Any = None,
@@ -277,7 +264,7 @@ def complete_multiple(
     if not offers(model, "draws"):
         raise TypeError(
             f"{type(model).__name__} cannot draw from its uncertainty, since it has no sample "
-            f"method; use one of {_methods_with('draws')}"
+            f"method; use one of {registry.methods_with('draws')}"
         )
     options = {"levels": levels, "missing": missing, "ignore": ignore, "bounds": bounds}
     plan = _plan(table, schema, where, derived, fit_params, **options, groups=groups, time=time)

@@ -14,12 +14,13 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from discretemc import registry
 from discretemc._utils.arrays import LARGEST_EXACT_FLOAT, Bools, Codes, Floats
+from discretemc._utils.params import DEFAULT_METHOD
 from discretemc._utils.runtime import RandomState, thread_count
 from discretemc.completers.indicators import Indicators, fit_with_categories
 from discretemc.core.protocol import Completer, offers
 from discretemc.data.observations import Observations
 from discretemc.data.values import TableLevels, is_ordered
-from discretemc.filling.answers import legal, new_row_answers
+from discretemc.filling.answers import legal, new_row_answers, refuse_ranker
 from discretemc.filling.derived import Derived
 from discretemc.filling.notices import report_unfilled
 from discretemc.filling.row_space import RowSpace
@@ -67,7 +68,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
     Parameters
     ----------
     method : str or Completer
-        A registered name, or a completer, of which a copy is fitted.
+        A registered name, or a completer, of which a copy is fitted. By default ``"auto"``.
     levels, missing, ignore, bounds, derived
         As for ``complete``.
     groups, time : column name, optional
@@ -108,7 +109,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
 
     def __init__(
         self,
-        method: str | Completer = "auto",
+        method: str | Completer = DEFAULT_METHOD,
         *,
         levels: TableLevels = None,
         missing: Any = None,
@@ -165,6 +166,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
     ) -> Self:
         """Fit the method on a table with gaps, and any side information. ``y`` is ignored."""
         model = registry.resolve(self.method, random_state=self.random_state, n_jobs=self.n_jobs)
+        refuse_ranker(model)
         frame = self._frame(X)
         read = read_table(
             frame,

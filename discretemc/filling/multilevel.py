@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import special, stats
 
 from discretemc._utils.arrays import Bools, Floats, Integers
+from discretemc.data.levels import flanking_counts
 from discretemc.data.scales import Scale, Scales
 from discretemc.filling.mixed_model import MixedModel, Panel
 from discretemc.tables.repeated import Groups
@@ -35,20 +36,16 @@ class _Coding:
 
     def __init__(self, seen: Floats, scale: Scale, is_nominal: bool) -> None:
         values, counts = np.unique(seen, return_counts=True)
-        is_closed = len(scale.levels) > 0 and not scale.is_open
         # A mean is no use where it may fall on a rare level between common ones.
-        flanks = np.minimum(
-            np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1]
-        )
-        is_hollow = is_closed and len(values) <= _MOST_CATEGORIES and any(flanks > 10 * counts + 20)
+        has_few_levels = scale.is_closed and len(values) <= _MOST_CATEGORIES
+        is_hollow = has_few_levels and any(flanking_counts(counts) > 10 * counts + 20)
         self.is_nominal = (is_nominal or is_hollow) and len(values) > 2
         self.categories = values[np.argsort(-counts, kind="stable")]
-        self.has_steps = is_nominal or is_closed or counts.max() > max(5, len(seen) / 5)
+        self.has_steps = is_nominal or scale.is_closed or counts.max() > max(5, len(seen) / 5)
         self.is_logged = False
         if not self.has_steps and values[0] > 0 and values[-1] > 3 * values[0]:
-            self.is_logged = stats.skew(seen / values[-1]) > max(
-                1, 2 * abs(stats.skew(np.log(seen)))
-            )
+            skew, log_skew = stats.skew(seen / values[-1]), stats.skew(np.log(seen))
+            self.is_logged = skew > max(1, 2 * abs(log_skew))
         self.lowest = values[0]
         numbers = np.log(seen) if self.is_logged else seen
         unit = np.abs(numbers).max() or 1.0  # so that no square overflows

@@ -69,11 +69,26 @@ def upgraded_model(cls: type, attributes: Fields, version: int) -> Fields:
 # itself, so that loading a model imports no other method.
 
 
+@record_step("scales")
+def _close_scales(fields: Fields) -> Fields:
+    """Whatever the file does not say of a scale, it is closed, unbounded and ordered."""
+    none = np.zeros(len(fields["declared"]), bool)
+    defaults = dict.fromkeys(["is_open", "has_declared_bounds", "nominal"], none)
+    return defaults | {"bounds": np.tile([-np.inf, np.inf], (len(none), 1))} | fields
+
+
 @model_step("ColdStartCompleter")
 def _keep_own_answers_for_new_labels(attributes: Fields) -> Fields:
     attributes["uses_effects_"] = False
     if "n_fitted_entries_" in attributes:
         attributes["n_fitted_"] = attributes.pop("n_fitted_entries_")
+    return attributes
+
+
+@model_step("OnlineCompleter")
+def _count_entries_at_fit(attributes: Fields) -> Fields:
+    if "observations_" in attributes:
+        attributes.setdefault("n_fitted_", len(attributes["observations_"]))
     return attributes
 
 

@@ -82,6 +82,8 @@ class _ByName:
     """Models as their registered name and their attributes."""
 
     def split(self, model: Any) -> tuple[str, dict[str, Any]]:
+        if hasattr(type(model), "_in_full"):  # it has put off part of its fit
+            model = model._in_full
         return _name_of(type(model)), _attributes(model)
 
     def builder(self, name: str, version: int) -> Callable[[dict[str, Any]], Any]:

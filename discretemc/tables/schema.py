@@ -189,20 +189,16 @@ class Reading:
     def __post_init__(self) -> None:
         """Hold numbers to any declared bounds and levels. Words have been checked already."""
         scales = self.schema.scales
-        if scales.bounds is not None and scales.has_declared_bounds is not None:
-            cols = np.flatnonzero(scales.has_declared_bounds[scales.of_column])
-            bounds = scales.bounds[scales.of_column[cols]]
-            _check_bounds(self.frame, self.schema.used[cols], self.cells[:, cols], bounds)
-        for scale in np.flatnonzero(scales.declared & (scales.sizes > 0)).tolist():
-            if scale in scales.names:
-                continue
+        cols = np.flatnonzero(scales.has_declared_bounds[scales.of_column])
+        bounds = scales.bounds[scales.of_column[cols]]
+        _check_bounds(self.frame, self.schema.used[cols], self.cells[:, cols], bounds)
+        has_declared_numbers = scales.declared & (scales.sizes > 0) & ~scales.has_names
+        for scale in np.flatnonzero(has_declared_numbers).tolist():
             cols = np.flatnonzero(scales.of_column == scale).astype(np.int32)
             block, levels = self.cells[:, cols], scales[scale].levels
             rows, own = np.nonzero(~np.isin(block, levels) & ~np.isnan(block))
-            is_off = is_off_level(
-                block[rows, own],
-                scales.nearest_levels(block[rows, own], cols[own].astype(np.int32)),
-            )
+            values = block[rows, own]
+            is_off = is_off_level(values, scales.nearest_levels(values, cols[own]))
             if is_off.any():
                 first = is_off.argmax()
                 column = self.frame.iloc[:, self.schema.used[cols[own[first]]]]
@@ -285,7 +281,7 @@ def read_table(
     scales = scales.with_signs_of(np.full(len(has_negative), -1.0), has_negative)
     names = frame.columns.tolist()
     scales = _bounded(scales, cells.frame, used, numbers, options)
-    is_numbers = ~np.isin(scales.of_column, list(scales.names))
+    is_numbers = ~scales.has_names[scales.of_column]
     totals = find_totals(numbers, np.flatnonzero(is_numbers))
     if grouping:
         for position, remark in grouping.remarks():
@@ -338,7 +334,7 @@ def _bounded(
 ) -> Scales:
     if not options.bounds and options.shared_bounds is None:
         return scales
-    is_numbers = ~np.isin(scales.of_column, list(scales.names))
+    is_numbers = ~scales.has_names[scales.of_column]
     col_of_position = {int(used[col]): col for col in np.flatnonzero(is_numbers).tolist()}
     bounds = {}
     if options.shared_bounds is not None:

@@ -163,7 +163,7 @@ def filled_frame(frame: pd.DataFrame, fills: Fills) -> pd.DataFrame:
     # Columns of one NumPy float type are written as a block; any other is a group of its own.
     dtype_of_col, dtypes = pd.factorize(frame.dtypes.to_numpy()[fills.positions])
     is_float = np.array([_is_float(dtype) for dtype in dtypes], bool)
-    in_block = is_float[dtype_of_col] & ~np.isin(fills.scales.of_column, list(fills.scales.names))
+    in_block = is_float[dtype_of_col] & ~fills.scales.has_names[fills.scales.of_column]
     group_of_col = np.where(in_block, dtype_of_col, len(dtypes) + np.arange(len(in_block)))
     parts, columns = [], {}
     is_untouched = np.ones(frame.shape[1], bool)
@@ -238,7 +238,7 @@ def _filled_foreign(table: Any, frame: pd.DataFrame, fills: Fills) -> Any:
 def _is_exact_block(frame: pd.DataFrame, fills: Fills, dtypes: list[Any]) -> Bools:
     """The columns that can pass through NumPy: plain numbers, in which no gap will be left."""
     is_block = np.array([dtype.kind in "iuf" for dtype in dtypes], bool)
-    is_block &= ~np.isin(fills.scales.of_column, list(fills.scales.names))
+    is_block &= ~fills.scales.has_names[fills.scales.of_column]
     cols = np.flatnonzero(is_block)
     numbers = frame.iloc[:, fills.positions[cols]].to_numpy(float, na_value=np.nan, copy=True)
     is_own = is_block[fills.cols]

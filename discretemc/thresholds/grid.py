@@ -26,6 +26,11 @@ class GridThresholds(LossThresholds):
     completer, random_state, n_jobs, progress
         As for ``ThresholdStrategy``, whose attributes it has.
 
+    References
+    ----------
+    Huo, Liu and Huang (2016). Optimal discrete matrix completion. AAAI. Its baselines have
+    this search.
+
     Examples
     --------
     >>> from discretemc.datasets import make_ratings

@@ -46,6 +46,11 @@ class OptimalThresholds(LossThresholds):
     completer, random_state, n_jobs, progress
         As for ``ThresholdStrategy``, whose attributes it has.
 
+    References
+    ----------
+    Huo, Liu and Huang (2016). Optimal discrete matrix completion. AAAI. It learns such
+    boundaries along with the factors.
+
     Examples
     --------
     >>> from discretemc.datasets import make_ratings

@@ -100,7 +100,7 @@ def test_labels_repeats_and_bad_values_are_treated_as_on_one_machine(client):
         fit(frame)
     with pytest.raises(ValueError, match="row 'a', column 1 is not among the levels"):
         fit(frame, duplicates="last", levels=[1, 5])
-    with pytest.raises(TypeError, match="SoftImpute cannot be fitted on a cluster"):
+    with pytest.raises(TypeError, match=r"SoftImpute cannot be fitted on a cluster.*odmc, ordinal"):
         fit(frame, "softimpute")
 
 

@@ -4,7 +4,8 @@ import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
-from discretemc.cli.arguments import DEFAULT_METHOD, add_reading, add_running, count, settings
+from discretemc._utils.params import DEFAULT_METHOD
+from discretemc.cli.arguments import add_reading, add_running, count, settings
 from discretemc.cli.messages import counted, say
 lazy from discretemc import registry
 lazy from discretemc.cli.formats import check_output, write_sheet
@@ -32,6 +33,8 @@ def add_options(parser: ArgumentParser) -> None:
     about = "a parameter of the method, such as rank=8"
     add("--set", action="append", type=_setting, default=[], metavar="NAME=VALUE", help=about)
     add("--loss", metavar="NAME", help="the error to keep small: squared, absolute or zero_one")
+    about = "fill totals as any other column, and do not keep them equal to their parts"
+    add("--no-derived", dest="derived", action="store_const", const=False, help=about)
     add("--verbatim", action="store_true", help="put no ' before text that looks like a formula")
 
     add = parser.add_argument_group("gaps that must stay").add_argument

@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 import discretemc as dmc
-from discretemc.cli.arguments import DEFAULT_METHOD, add_running, settings
+from discretemc._utils.params import DEFAULT_METHOD
+from discretemc.cli.arguments import add_running, settings
 from discretemc.cli.scores import OF_ONE_SCALE, print_scores, report_failures
 
 SUMMARY = "hide cells of a generated ratings table, fill and score them"

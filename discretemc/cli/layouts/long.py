@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import discretemc as dmc
-from discretemc._utils.arrays import Bools, Integers
+from discretemc._utils.arrays import Bools, Integers, slices
 from discretemc._utils.runtime import with_progress
 from discretemc.cli import declarations
 from discretemc.cli.decimals import plain_table, replaced
@@ -165,7 +165,7 @@ class Long:
         wanted, texts = wanted[texts != ""], texts[texts != ""]
         cells = self.plain.with_fills({self.value_col: (wanted, texts)})
         if not adds_lines:
-            return Filled(sheet, [cells], len(wanted), "on request")
+            return Filled(sheet, [cells], len(wanted), f"in column {sheet.label(self.value_col)}")
         blocks = chain([cells], self._added_lines(answer))
         return Filled(sheet, blocks, len(wanted) + self._count_added_lines(), "on added lines")
 
@@ -207,11 +207,11 @@ class Long:
         row_order, col_order = (ids.names.argsort() for ids in self.ids)
         row_ranks, col_ranks = row_order.argsort(), col_order.argsort()
         keys = np.sort(row_ranks[self.lines.rows] * n_cols + col_ranks[self.lines.cols])
-        size = n_rows * n_cols
-        for start in with_progress(range(0, size, _CELLS_AT_ONCE), "writing", sys.stderr.isatty()):
-            is_absent = np.ones(min(_CELLS_AT_ONCE, size - start), bool)
-            is_absent[keys[slice(*keys.searchsorted((start, start + len(is_absent))))] - start] = 0
-            rows, cols = np.divmod(start + np.flatnonzero(is_absent), n_cols)
+        parts = slices(n_rows * n_cols, _CELLS_AT_ONCE)
+        for part in with_progress(parts, "writing", sys.stderr.isatty()):
+            first, stop = keys.searchsorted([part.start, part.stop])
+            absent = np.delete(np.arange(part.start, part.stop), keys[first:stop] - part.start)
+            rows, cols = np.divmod(absent, n_cols)
             rows, cols = row_order[rows], col_order[cols]
             gets_line = self._gets_line(rows, cols)
             rows, cols = rows[gets_line], cols[gets_line]

@@ -84,11 +84,9 @@ class Table:
 
     def _ask(self, fill: Callable[..., Any], options: Namespace, **keywords: Any) -> Any:
         keywords |= {"schema": self.schema, "random_state": options.seed, "n_jobs": options.jobs}
-        with self._placing(), warnings.catch_warnings():
-            # The account of how the file was read has named those columns.
-            warnings.filterwarnings(
-                "ignore", "columns (that are left|with nothing)", UnfilledWarning
-            )
+        keywords["derived"] = options.derived
+        # The account of how the file was read has named the columns that are not filled.
+        with self._placing(), warnings.catch_warnings(action="ignore", category=UnfilledWarning):
             return fill(self.frame, **keywords)
 
     def fills(self, method: Any, options: Namespace, **keywords: Any) -> Fills:

@@ -61,6 +61,8 @@ class Wide:
         if grouping and grouping.constants:
             constants = listed([labels[position] for position in grouping.constants])
             sentences.append(f"Constant within groups: {constants}.")
+        if getattr(self.options, "derived", None) is False:
+            return sentences
         used = [labels[position] for position in self.schema.used]
         return sentences + [f"Kept {t.describe(used)}: {used[t.col]}." for t in self.schema.totals]
 

@@ -8,17 +8,21 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from discretemc._utils.arrays import Codes, Floats, Integers
+from discretemc._utils.arrays import Codes, Floats, Integers, slices
 from discretemc._utils.params import check_choice, check_number
 from discretemc._utils.runtime import require_memory, thread_count
 from discretemc.completers.latent.links import Links
 from discretemc.core.base import OnlineCompleter
+from discretemc.core.protocol import LOSSES
 from discretemc.data.labels import plain
-
-LOSSES = ("squared", "absolute", "zero_one")
 
 _PROBABILITIES_AT_ONCE = 2**20
 _UNFORESEEN = 1e-6
+
+
+def hedged(probabilities: Floats) -> Floats:
+    """With a little for every level, so that none is impossible."""
+    return probabilities * (1 - _UNFORESEEN) + _UNFORESEEN / probabilities.shape[1]
 
 
 class LatentPosterior(Protocol):
@@ -154,14 +158,9 @@ class PredictiveCompleter(OnlineCompleter):
             col = cols[cells[:1]]
             if not len(cells) or not len(levels := scales[scales.of(col)[0]].levels):
                 continue
-            edges = links.highest_latent(
-                levels[:-1] / 2 + levels[1:] / 2, col.repeat(len(levels) - 1)
-            )
-            for batch in np.array_split(
-                cells, len(cells) * len(levels) // _PROBABILITIES_AT_ONCE + 1
-            ):
-                if not len(batch):
-                    continue
+            midpoints = levels[:-1] / 2 + levels[1:] / 2
+            edges = links.highest_latent(midpoints, col.repeat(len(midpoints)))
+            for part in slices(len(cells), _PROBABILITIES_AT_ONCE // len(levels) + 1):
+                batch = cells[part]
                 below = ndtr((edges - means[batch, None]) / deviations[batch, None])
-                masses = np.diff(below, axis=1, prepend=0, append=1)
-                yield batch, levels, masses * (1 - _UNFORESEEN) + _UNFORESEEN / len(levels)
+                yield batch, levels, hedged(np.diff(below, axis=1, prepend=0, append=1))

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from discretemc._utils.arrays import Singles
-from discretemc._utils.params import check_integer, check_number
+from discretemc._utils.params import check_integer, check_number, optional_integer
 from discretemc._utils.runtime import (
     RandomState,
     require_memory,
@@ -112,7 +112,7 @@ class IterativeModel(FactorModel):
 
     def fit_codes(self, observations: Observations) -> None:
         check_number("tol", self.tol)
-        most = MOST_RANK if self.rank is None else check_integer("rank", self.rank)
+        most = optional_integer("rank", self.rank) or MOST_RANK
         most = min(most, *observations.shape)
         require_memory(_BYTES_PER_FACTOR * most * sum(observations.shape), f"rank {most}")
         seen = self._standardize(observations, as_published=self._has_given_settings())
@@ -154,9 +154,7 @@ class StoppedModel(IterativeModel):
                 return
 
     def _solve(self, problem: Problem, most: int, seed: int) -> Estimate:
-        rank, n_steps = most, self.max_iter
-        if n_steps is not None:
-            check_integer("max_iter", n_steps)
+        rank, n_steps = most, optional_integer("max_iter", self.max_iter)
         if n_steps is None or (self.exact_rank and self.rank is None):
             validation = self._validation(problem, seed)
 

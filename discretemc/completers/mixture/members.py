@@ -80,10 +80,8 @@ class Member:
         # Indicators also see how a category goes with the numbers inside a component.
         rows, cols = np.indices((len(latent), len(marks))).reshape(2, -1)
         cols = len(view.numeric) + marks[cols]
-        scores = mixtures.conditionals(latent, categories, rows, cols, n_threads)[1].mean(
-            axis=(1, 2)
-        )
-        marked = scores.reshape(-1, len(marks)) * view.indicator_spreads[marks]
+        _, means, _ = mixtures.conditionals(latent, categories, rows, cols, n_threads)
+        marked = means.mean(axis=(1, 2)).reshape(-1, len(marks)) * view.indicator_spreads[marks]
         marked = (marked + view.frequencies[marks]).clip(0, 1)
         chances[:, view.indicators[marks, 1]] = 0
         rest = np.maximum(1 - marked.sum(axis=1), 1e-6) / np.maximum(chances.sum(axis=1), 1e-30)

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles
-from discretemc._utils.params import check_integer
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles, slices
+from discretemc._utils.params import check_integer, optional_integer
 from discretemc._utils.runtime import (
     RandomState,
     require_memory,
@@ -19,7 +19,7 @@ from discretemc._utils.runtime import (
 )
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.latent.links import Links
-from discretemc.completers.latent.predictive import PredictiveCompleter
+from discretemc.completers.latent.predictive import PredictiveCompleter, hedged
 from discretemc.completers.latent.shapes import Shape
 from discretemc.completers.mixture.draws import draw_chains
 from discretemc.completers.mixture.fitting import fit_members
@@ -29,6 +29,7 @@ from discretemc.completers.mixture.views import links_for
 from discretemc.core.convergence import Chains
 from discretemc.data.connectivity import unconnected_blocks
 from discretemc.data.labels import UNKNOWN
+from discretemc.data.levels import flanking_counts
 from discretemc.data.observations import Observations
 
 MOST_COLUMNS = 200
@@ -38,7 +39,6 @@ _MOST_CATEGORIES = 256
 _MOST_FEATURES = 24
 _ENTRIES_AT_ONCE = 2**20
 _CELLS_AT_ONCE = 2**13
-_UNFORESEEN = 1e-6
 _VALLEY = 3  # times rarer
 _ENSEMBLE_ATTRIBUTES = "posterior_", "n_components_", "level_counts_", "seed_"
 
@@ -130,10 +130,8 @@ class BayesianMixture(PredictiveCompleter):
 
     def fit_codes(self, observations: Observations) -> None:
         self._take_in(observations)
-        sizes = [
-            None if getattr(self, name) is None else check_integer(name, getattr(self, name))
-            for name in ("n_components", "n_chains", "n_sweeps")
-        ]
+        names = "n_components", "n_chains", "n_sweeps"
+        sizes = [optional_integer(name, getattr(self, name)) for name in names]
         features, n_threads = observations.row_features, thread_count(self.n_jobs)
         identity = features and (features.labels, features.values)
         is_large = observations.shape[0] > LARGE_TABLE
@@ -162,8 +160,7 @@ class BayesianMixture(PredictiveCompleter):
         table = np.full((len(rows) + 1, n_cols + n_features), np.nan)
         line_of_row = np.full(n_rows + 1, -1)  # the last line takes the rows not asked for
         line_of_row[rows] = np.arange(len(rows))
-        for start in range(0, len(observations), _ENTRIES_AT_ONCE):
-            part = slice(start, start + _ENTRIES_AT_ONCE)
+        for part in slices(len(observations), _ENTRIES_AT_ONCE):
             lines = line_of_row[observations.row_codes[part]]
             table[lines, observations.col_codes[part]] = observations.values[part]
         features = observations.row_features
@@ -185,22 +182,6 @@ class BayesianMixture(PredictiveCompleter):
     def _is_nominal(self, cols: Codes) -> Bools:
         return np.isin(cols, list(self.posterior_.categories))
 
-    def _expect(self, table: Floats, lines: Integers, cols: Codes) -> Floats:
-        """The means of cells of numbers."""
-        return self.posterior_.expect(table, lines, cols, thread_count(self.n_jobs))
-
-    def _category_probabilities(
-        self, table: Floats, lines: Integers, cols: Codes
-    ) -> Iterator[tuple[Integers, Integers, Floats]]:
-        """``cells, categories, probabilities`` for batches of the cells that are nominal."""
-        posterior, n_threads = self.posterior_, thread_count(self.n_jobs)
-        for col, categories in posterior.categories.items():
-            cells = np.flatnonzero(cols == col)
-            for batch, chances in posterior.category_probabilities(
-                table, lines[cells], col, n_threads
-            ):
-                yield cells[batch], categories, chances
-
     def _likeliest_categories(self, table: Floats, lines: Integers, cols: Codes) -> Floats:
         """Zero for a cell that is not nominal."""
         values, posterior = np.zeros(len(cols)), self.posterior_
@@ -215,16 +196,15 @@ class BayesianMixture(PredictiveCompleter):
         batches = []
         for col in posterior.categories:
             cells = np.flatnonzero(cols == col)
-            batches += [
-                cells[at : at + _CELLS_AT_ONCE] for at in range(0, len(cells), _CELLS_AT_ONCE)
-            ]
+            batches += [cells[part] for part in slices(len(cells), _CELLS_AT_ONCE)]
         run_in_threads(choose, batches, thread_count(self.n_jobs))
         return values
 
     def estimate_codes(self, rows: Codes, cols: Codes) -> Floats:
         table, lines = self._rows_of(rows)
         values, numbers = self._likeliest_categories(table, lines, cols), ~self._is_nominal(cols)
-        values[numbers] = self._expect(table, lines[numbers], cols[numbers])
+        n_threads = thread_count(self.n_jobs)
+        values[numbers] = self.posterior_.expect(table, lines[numbers], cols[numbers], n_threads)
         scales = self.observations_.scales
         return np.where(scales.is_nominal[scales.of(cols)], np.rint(values), values)
 
@@ -239,30 +219,32 @@ class BayesianMixture(PredictiveCompleter):
 
     def _probabilities(self, rows: Codes, cols: Codes) -> Iterator[tuple[Integers, Floats, Floats]]:
         seen, (table, lines) = self.observations_, self._rows_of(rows)
-        for cells, categories, chances in self._category_probabilities(table, lines, cols):
-            col = cols[cells[0]]
-            levels = seen.scales[int(seen.scales.of(col))].levels
+        posterior, n_threads = self.posterior_, thread_count(self.n_jobs)
+        for col, categories in posterior.categories.items():
+            cells = np.flatnonzero(cols == col)
+            levels = seen.scales[seen.scales.of_column[col]].levels
             # A category that the mixtures do not know keeps its share of the column.
             shares = self.level_counts_[col] / self.level_counts_[col].sum()
             shares[categories] = 0
-            every = np.tile(shares, (len(cells), 1))
-            every[:, categories] = chances * (1 - shares.sum())
-            yield cells, levels, _hedged(every)
+            for batch, chances in posterior.category_probabilities(
+                table, lines[cells], col, n_threads
+            ):
+                every = np.tile(shares, (len(chances), 1))
+                every[:, categories] = chances * (1 - shares.sum())
+                yield cells[batch], levels, hedged(every)
         scale_of_cell = np.where(self._is_nominal(cols), -1, seen.scales.of(cols))
         for scale in np.unique(scale_of_cell[scale_of_cell >= 0]):
             levels, members = seen.scales[scale].levels, np.flatnonzero(scale_of_cell == scale)
             if not len(levels):
                 continue
-            edges, n_threads = levels[:-1] / 2 + levels[1:] / 2, thread_count(self.n_jobs)
+            edges = levels[:-1] / 2 + levels[1:] / 2
             n_batches = min(len(members) * len(levels) // _ENTRIES_AT_ONCE + 1, len(members))
             for cells in np.array_split(members, n_batches):
-                below = self.posterior_.cumulative(
-                    table, lines[cells], cols[cells], edges, n_threads
-                )
+                below = posterior.cumulative(table, lines[cells], cols[cells], edges, n_threads)
                 masses = np.diff(below, axis=1, prepend=0, append=1)
                 for col in self.level_counts_.keys() & set(cols[cells].tolist()):
                     masses[cols[cells] == col] *= _valley_depths(self.level_counts_[col])
-                yield cells, levels, _hedged(masses / masses.sum(axis=1, keepdims=True))
+                yield cells, levels, hedged(masses / masses.sum(axis=1, keepdims=True))
 
     def for_new_rows(self, known: Observations) -> Self:
         """A copy that answers for the rows of ``known``, which has this model's columns."""
@@ -316,27 +298,23 @@ class BayesianMixture(PredictiveCompleter):
 
 
 class _LazyMixture(BayesianMixture):
-    """It fits the ensemble when an answer first needs it."""
+    """It fits the ensemble when an answer first needs it, or ``save`` does."""
 
     def fit_codes(self, observations: Observations) -> None:
         self._take_in(observations)
-        self.__dict__.pop("_fitted", None)
+        self.__dict__.pop("_in_full", None)
 
     @cached_property
-    def _fitted(self) -> BayesianMixture:
+    def _in_full(self) -> BayesianMixture:
         return BayesianMixture(**self.get_params(deep=False)).fit(self.observations_)
 
     def __getattr__(self, name: str) -> Any:
         if name in _ENSEMBLE_ATTRIBUTES and self.__sklearn_is_fitted__():
-            return getattr(self._fitted, name)
+            return getattr(self._in_full, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def for_new_rows(self, known: Observations) -> Any:
-        return self._fitted.for_new_rows(known)
-
-
-def _hedged(probabilities: Floats) -> Floats:
-    return probabilities * (1 - _UNFORESEEN) + _UNFORESEEN / probabilities.shape[1]
+        return self._in_full.for_new_rows(known)
 
 
 def _level_counts(observations: Observations) -> dict[int, Integers]:
@@ -353,8 +331,7 @@ def _level_counts(observations: Observations) -> dict[int, Integers]:
 def _valley_depths(counts: Integers) -> Floats:
     """Below one for a level that is far rarer than levels on both sides, which a normal
     distribution over them all would make too likely."""
-    rims = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
-    return np.minimum(_VALLEY * (counts + 1) / (rims + 1), 1)
+    return np.minimum(_VALLEY * (counts + 1) / (flanking_counts(counts) + 1), 1)
 
 
 def _main_axes(features: Singles) -> Singles:
@@ -395,5 +372,5 @@ def _fallback_link(observations: Observations) -> Links:
     """For a column with no entries: like the values on the commonest scale."""
     scales, part = observations.scales, slice(None, None, len(observations) // 2**14 + 1)
     values, cols = observations.values[part], observations.col_codes[part]
-    is_common = scales.of(cols) == scales.of(np.array([UNKNOWN], np.int32))
+    is_common = scales.of(cols) == scales.of_any_column[-1]
     return links_for([values[is_common] if is_common.any() else values], [Shape.LEARNED])

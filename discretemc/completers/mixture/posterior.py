@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from discretemc._kernels import mixture
-from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles, slices
 from discretemc._utils.records import record
 from discretemc._utils.runtime import run_in_threads
 from discretemc.completers.latent.links import Links
@@ -94,9 +94,8 @@ class Posterior:
         """The table less the columns that were never seen with those of the block."""
         table = recoded(table, self.categories)
         if self.blocks is not None:
-            table[:, np.flatnonzero(self.blocks.is_apart[block, self.blocks.of_column[:-1]])] = (
-                np.nan
-            )
+            is_apart = self.blocks.is_apart[block, self.blocks.of_column[:-1]]
+            table[:, np.flatnonzero(is_apart)] = np.nan
         return table
 
     def _block_of(self, cols: Integers) -> Integers:
@@ -175,15 +174,13 @@ class Posterior:
         """The mean of each cell of numbers."""
         if self.last_pass is None:
             return self._means(table, rows, cols, n_threads)
-        is_refined, means = (
-            self._is_refinable(cols) & np.isnan(table[rows, cols]),
-            np.empty(len(rows)),
-        )
+        is_refined = self._is_refinable(cols) & np.isnan(table[rows, cols])
+        means = np.empty(len(rows))
         means[~is_refined] = self._means(table, rows[~is_refined], cols[~is_refined], n_threads)
         gaps = np.flatnonzero(is_refined)
         gaps = gaps[np.argsort(rows[gaps], kind="stable")]
-        for start in range(0, len(gaps), _CELLS_AT_ONCE):
-            cells = gaps[start : start + _CELLS_AT_ONCE]
+        for part in slices(len(gaps), _CELLS_AT_ONCE):
+            cells = gaps[part]
             distinct, positions = np.unique(rows[cells], return_inverse=True)
             refined, is_known = self._remembered.find(table[distinct])
             if not is_known.all():
@@ -229,8 +226,7 @@ class Posterior:
         self, table: Floats, rows: Integers, col: int, n_threads: int
     ) -> Iterator[tuple[slice, Floats]]:
         """Batches of the rows, and their probabilities of each of ``categories[col]``."""
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            batch = slice(start, start + _ROWS_AT_ONCE)
+        for batch in slices(len(rows), _ROWS_AT_ONCE):
             chances = np.zeros((len(rows[batch]), len(self.categories[col])))
             for member, encoded, weight in self._encoded(table[rows[batch]], np.array([col])):
                 chances += weight * member.category_probabilities(encoded, col, n_threads)
@@ -260,11 +256,8 @@ def _moved(parts: list[Normals], means: Floats, n_threads: int) -> list[Normals]
         ]
         return _mean(_shifted(own, shifts), n_threads) - means[cells]
 
-    shifts, before, missed = (
-        np.zeros(len(means)),
-        np.zeros(len(means)),
-        _mean(parts, n_threads) - means,
-    )
+    shifts, before = np.zeros((2, len(means)))
+    missed = _mean(parts, n_threads) - means
     low, high = np.where(missed > 0, -_FARTHEST_MOVE, 0), np.where(missed > 0, 0, _FARTHEST_MOVE)
     cells = np.flatnonzero(missed)
     shifts[cells] = -_FIRST_MOVE * np.sign(missed[cells])

@@ -77,9 +77,8 @@ class View:
         latent[:, : len(self.numeric)] = self._scores(table[:, self.numeric])
         cells = table[:, self.indicators[:, 0]]
         marks = np.where(np.isnan(cells), np.nan, cells == self.indicators[:, 1])
-        latent[:, len(self.numeric) : self.width] = (
-            marks - self.frequencies
-        ) / self.indicator_spreads
+        scores = (marks - self.frequencies) / self.indicator_spreads
+        latent[:, len(self.numeric) : self.width] = scores
         return latent, np.nan_to_num(table[:, self.nominal], nan=-1).astype(np.int32)
 
     def _scores(self, numbers: Floats) -> Floats:

@@ -14,6 +14,7 @@ from discretemc.core.shards import Axis
 from discretemc.data.connectivity import unconnected_blocks
 from discretemc.data.features import SideFeatures
 from discretemc.data.labels import Labels
+from discretemc.data.lines import batches_of_rows
 from discretemc.data.observations import Observations
 
 _ROWS_AT_ONCE = 2**14
@@ -37,17 +38,11 @@ def estimate_new_rows(
     posterior: Posterior, known: Observations, rows: Codes, cols: Codes, seed: int, n_threads: int
 ) -> Floats:
     """The mean of each cell, from its own row's entries and features in ``known`` alone."""
-    estimates, asked = np.empty(len(rows)), np.argsort(rows, kind="stable")
-    codes, firsts, positions = np.unique(rows[asked], return_index=True, return_inverse=True)
-    offsets, order = known.by_row()
-    for start in range(0, len(codes), _ROWS_AT_ONCE):
-        batch = codes[start : start + _ROWS_AT_ONCE]
+    estimates, (offsets, order) = np.empty(len(rows)), known.by_row()
+    for batch, cells, lines in batches_of_rows(rows, _ROWS_AT_ONCE):
         nearby = known.take(order[offsets[batch[0]] : offsets[batch[-1] + 1]])
         own = with_new_rows(posterior, nearby, batch, seed, n_threads)
-        part = slice(firsts[start], np.append(firsts, len(asked))[start + len(batch)])
-        estimates[asked[part]] = own.expect(
-            (positions[part] - start).astype(np.int32), cols[asked[part]], n_threads
-        )
+        estimates[cells] = own.expect(lines, cols[cells], n_threads)
     return estimates
 
 

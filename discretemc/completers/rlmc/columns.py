@@ -10,7 +10,7 @@ from discretemc.completers.moments import column_moments
 from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.core.shards import Entries
 from discretemc.data.observations import Observations
-from discretemc.data.units import LogScale, Units, scale_of_any_column
+from discretemc.data.units import LogScale, Units
 
 _THIN = 10  # entries, below which a column's own spread cannot be trusted
 _ENTRIES_PER_LEVEL = 10
@@ -27,9 +27,8 @@ def _bounds(outline: Observations, counts: Offsets, keeps_sign: bool) -> tuple[F
     is_loose = is_thin & scales.is_closed & ~scales.declared
     if not keeps_sign:
         is_loose |= ~scales.is_closed
-    if scales.has_declared_bounds is not None:
-        is_loose &= ~scales.has_declared_bounds
-    (low, high), scale = scales.limits, scale_of_any_column(scales)
+    is_loose &= ~scales.has_declared_bounds
+    (low, high), scale = scales.limits, scales.of_any_column
     loose_low = np.where(keeps_sign & (low >= 0), 0, -np.inf)
     return np.where(is_loose, loose_low, low)[scale], np.where(is_loose, np.inf, high)[scale]
 
@@ -62,7 +61,7 @@ class Columns:
         counts = np.append(counts, 0)
         mean, spread, size = (np.append(item, 0) for item in (mean, spread, size))
         # An empty column is taken to be like the others on its scale.
-        scale = scale_of_any_column(entries.outline.scales)
+        scale = entries.outline.scales.of_any_column
         share = counts / np.maximum(np.bincount(scale, counts), 1)[scale]
         for item, default in ((mean, 0.0), (spread, 1.0), (size, 1.0)):
             common = np.bincount(scale, share * item)[scale]

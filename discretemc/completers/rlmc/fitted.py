@@ -161,11 +161,8 @@ class Predictor:
     def of(cls, state: FittedSums, lines: Rows | None) -> Predictor:
         predictor = cls(state.cascade(lines), state.budget, lines, state.calibration)
         if (table := state.sums_after_repeats) is not None:
-            predictor._opened = [
-                StoredSums(
-                    len(state.sums), state.budget.is_centered, len(state.columns.counts) - 1, table
-                )
-            ]
+            rank, n_cols = len(state.sums), len(state.columns.counts) - 1
+            predictor._opened = [StoredSums(rank, state.budget.is_centered, n_cols, table)]
         return predictor
 
     def own_rows(self) -> Rows:

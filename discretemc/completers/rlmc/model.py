@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from discretemc._utils.arrays import Codes, Floats
-from discretemc._utils.params import check_integer, check_number
+from discretemc._utils.arrays import Codes, Floats, slices
+from discretemc._utils.caching import once_per_object
+from discretemc._utils.params import check_integer, check_number, optional_integer
 from discretemc._utils.runtime import RandomState, seed_from, thread_count
 from discretemc.completers.cold_start import ColdStartCompleter
 from discretemc.completers.rlmc import held_out
@@ -24,9 +24,15 @@ from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import Observations
 from discretemc.data.tails import robust_units
 
-# Keyed by the immutable state, which every fit and update replaces, so it cannot go stale.
-_PREDICTORS: WeakKeyDictionary[FittedSums, Predictor] = WeakKeyDictionary()
 _CELLS_AT_ONCE = 2**18
+
+
+@once_per_object
+def _predictor_of(state: FittedSums, seen: Observations, lines: Rows | None = None) -> Predictor:
+    """``lines`` are the standardized entries, if they are at hand."""
+    if lines is None and not seen.n_remote:
+        lines = standardized(Rows.of(state.fitted_entries(seen)), state.units)
+    return Predictor.of(state, lines)
 
 
 class RLMC(ColdStartCompleter, OnlineCompleter):
@@ -120,10 +126,8 @@ class RLMC(ColdStartCompleter, OnlineCompleter):
         if self.center not in (None, True, False):
             raise ValueError(f"center must be True, False or None, not {self.center!r}")
         thread_count(self.n_jobs)
-        max_sets, n_minors = (
-            None if getattr(self, name) is None else check_integer(name, getattr(self, name))
-            for name in ("max_sets", "n_minors")
-        )
+        max_sets = optional_integer("max_sets", self.max_sets)
+        n_minors = optional_integer("n_minors", self.n_minors)
         max_iter = check_integer("max_iter", self.max_iter)
         return Budget(seed_from(self.random_state), max_sets, n_minors, max_iter)
 
@@ -159,7 +163,7 @@ class RLMC(ColdStartCompleter, OnlineCompleter):
         if not is_local:
             self.state_ = self.state_.self_contained(shards, self.n_jobs)
         elif isinstance(shards, LocalShards):
-            _PREDICTORS[self.state_] = Predictor.of(self.state_, shards.held)
+            _predictor_of(self.state_, entries.outline, shards.held)
 
     def needs_refit(self, previous: Observations, added: Observations) -> bool:
         if previous.n_remote:
@@ -178,13 +182,7 @@ class RLMC(ColdStartCompleter, OnlineCompleter):
 
     @property
     def _predictor(self) -> Predictor:
-        state, seen = self.state_, self.observations_
-        if state not in _PREDICTORS:
-            lines = None
-            if not seen.n_remote:
-                lines = standardized(Rows.of(state.fitted_entries(seen)), state.units)
-            _PREDICTORS[state] = Predictor.of(state, lines)
-        return _PREDICTORS[state]
+        return _predictor_of(self.state_, self.observations_)
 
     def keep_in_range(self, estimates: Floats, cols: Codes) -> Floats:
         return self.state_.columns.clip(estimates, cols)
@@ -205,10 +203,10 @@ class RLMC(ColdStartCompleter, OnlineCompleter):
         return estimates
 
     def estimate_codes(self, rows: Codes, cols: Codes) -> Floats:
-        if len(rows) <= _CELLS_AT_ONCE:
-            return self.state_.units.restore(self._answer(rows, cols, False)[1].scores, cols)
-        parts = (slice(at, at + _CELLS_AT_ONCE) for at in range(0, len(rows), _CELLS_AT_ONCE))
-        return np.concatenate([self.estimate_codes(rows[part], cols[part]) for part in parts])
+        scores = np.empty(len(rows))
+        for part in slices(len(rows), _CELLS_AT_ONCE):
+            scores[part] = self._answer(rows[part], cols[part], False)[1].scores
+        return self.state_.units.restore(scores, cols)
 
     def estimate_new_row_codes(self, known: Observations, rows: Codes, cols: Codes) -> Floats:
         units = self.state_.units

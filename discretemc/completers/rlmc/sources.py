@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import binom
 
 from discretemc._kernels import minors, set_sums
-from discretemc._utils.arrays import Codes, Floats, Offsets
+from discretemc._utils.arrays import Codes, Floats, Offsets, slices
 from discretemc._utils.records import record
 from discretemc._utils.runtime import thread_count
 from discretemc.completers.rlmc.lines import Cells, Rows
@@ -105,8 +105,7 @@ def _in_batches(
         return _in_batches(compute, cells[order], keys.take(order), n_keys).take(position, axis=0)
     if len(cells) <= _CELLS_PER_CALL:
         return compute(cells)
-    starts = range(0, len(cells), _CELLS_PER_CALL)
-    return np.concatenate([compute(cells[start : start + _CELLS_PER_CALL]) for start in starts])
+    return np.concatenate([compute(cells[part]) for part in slices(len(cells), _CELLS_PER_CALL)])
 
 
 @dataclass(frozen=True, eq=False)
