@@ -20,7 +20,7 @@ import discretemc as dmc
 
 N_COLS, ENTRIES_A_ROW, HELD_OUT = 17_800, 100e6 / 480_000, 0.002
 FIELDS = ("row", "col", "value")
-SECTIONS = ("odmc", "libmf", "ordinal", "odmc-cluster", "ordinal-cluster")
+SECTIONS = ("odmc", "libmf", "ordinal", "same-epochs", "odmc-cluster", "ordinal-cluster")
 
 
 def alone(job: Callable[..., Any], *arguments: Any) -> Any:
@@ -113,20 +113,17 @@ def measure(section: str, folder: Path) -> list[dict[str, Any]]:
     if section.endswith("-cluster"):
         return [alone(fit_both_ways, folder, section.removesuffix("-cluster"))]
     ours = {"random_state": 0, "progress": False}
+    theirs = {"regularization": 0.05}
     runs: list[tuple[str, dict[str, Any]]] = [(section, ours)]
     if section == "libmf":
+        runs = [(section, {"rank": 32, "n_epochs": 24} | theirs)]
+    if section == "same-epochs":
         runs = [
             (method, {"rank": rank, "n_epochs": 24} | extra)
             for rank in (16, 32)
-            for method, extra in (("odmc", ours), ("libmf", {"regularization": 0.05}))
+            for method, extra in (("odmc", ours), ("libmf", theirs))
         ]
-    return [
-        {
-            "method": method,
-        }
-        | alone(fit, folder, method, params)
-        for method, params in runs
-    ]
+    return [{"method": method} | alone(fit, folder, method, params) for method, params in runs]
 
 
 def main() -> None:

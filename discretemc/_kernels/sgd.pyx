@@ -14,19 +14,45 @@ from .simd cimport (
     f32x8, flush_denormals, load8, mix64, prefetch, restore_denormals, splat8, store8, sum8,
 )
 
-cdef extern from *:
+cdef extern from * nogil:
     """
+    #include "simd.h"
+    typedef double f64x2 __attribute__((vector_size(16)));
+    typedef int32_t i32x4 __attribute__((vector_size(16)));
+    typedef int64_t i64x2 __attribute__((vector_size(16), aligned(8), may_alias));
+
+    /* How far a score, the sum of `terms` and `offset`, is under its interval, less how far over.
+       The two misses take a lane each, and go into `totals` as integers, whose sum has no order. */
+    DMC_INLINE float miss(
+        f32x8 terms, float offset, const float *interval, int64_t *totals, f64x2 *squares
+    ) {
+        const f64x2 shift = {0x1p32, 0x1p32};  /* its last bit is worth MISS_UNIT */
+        const f32x4 signs = {1, -1, 0, 0};
+        double pair;
+        __builtin_memcpy(&pair, interval, sizeof pair);
+        f32x4 ends = ((f32x4)(f64x2){pair, pair} - offset) * signs;
+        f32x4 past = ends - sum8(terms) * signs;
+        past = (f32x4)((i32x4)past & (past > 0));
     #if defined(__x86_64__)
-    #define positive_part(x) _mm_cvtss_f32(_mm_max_ss(_mm_set1_ps(x), _mm_setzero_ps()))
+        f64x2 wide = _mm_cvtps_pd(past);
     #else
-    #define positive_part(x) __builtin_fmaxf(x, 0)
+        f64x2 wide = {past[0], past[1]};
     #endif
+        *squares += wide * wide;
+        *(i64x2 *)totals += (i64x2)(wide + shift) - (i64x2)shift;
+        return past[0] - past[1];
+    }
+    DMC_INLINE f64x2 zero2(void) { return (f64x2){0, 0}; }
+    DMC_INLINE double sum2(f64x2 v) { return v[0] + v[1]; }
     """
-    float positive_part(float x) nogil
+    ctypedef double f64x2
+    float miss(f32x8 terms, float offset, const float *interval, int64_t *totals, f64x2 *squares)
+    f64x2 zero2()
+    double sum2(f64x2 v)
 
 cdef enum:
     LOOK_AHEAD = 32
-    FIXED_POINT = 1 << 20  # errors are added as integers, whose sum has no order
+    CACHED_FLOATS = 1 << 18
 
 cdef union Target:
     uint32_t slot
@@ -46,6 +72,7 @@ cdef struct Side:
     float *factors
     float *velocity
     Scalars *scalars
+    bint is_far  # too large for the cache, or left in that of another thread
 
 cdef struct Rule:
     Py_ssize_t width
@@ -71,54 +98,55 @@ ctypedef fused Width:
     Any
 
 
+cdef inline void fetch(Side side, Py_ssize_t line, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(0, width, 16):
+        prefetch(side.factors + line * width + k)
+    prefetch(side.scalars + line)
+
+
 cdef double descend(
     Width *_tag, const Entry *entries, Py_ssize_t n, Side rows, Side cols, Rule rule,
     int64_t *misses,
 ) noexcept nogil:
     """One step for each entry, in order. Returns the sum of squared misses."""
     cdef Py_ssize_t e, k, i, j, width = rule.width if Width is Any else sizeof(Width) // 4
-    cdef uint32_t slot, ahead, col_mask = (1u << rule.col_bits) - 1
-    cdef float score, over, under, error
-    cdef double loss = 0
+    cdef Py_ssize_t slot
+    cdef uint32_t col_mask = (1u << rule.col_bits) - 1
+    cdef float offset, error
+    cdef f64x2 squares = zero2()
     cdef float *u
     cdef float *v
-    cdef Scalars row, col
-    cdef f32x8 dot, old_u, old_v, new_u, new_v
+    cdef Scalars *row
+    cdef Scalars *col
+    cdef f32x8 dot, old_u, old_v, new_u, new_v, row_step, col_step, row_keep, col_keep
 
     for e in range(n):
-        ahead = entries[e + LOOK_AHEAD].cell
-        for k in range(0, width, 16):
-            prefetch(rows.factors + (ahead >> rule.col_bits) * width + k)
-            prefetch(cols.factors + (ahead & col_mask) * width + k)
-        prefetch(rows.scalars + (ahead >> rule.col_bits))
+        if rows.is_far:
+            fetch(rows, entries[e + LOOK_AHEAD].cell >> rule.col_bits, width)
+        if cols.is_far:
+            fetch(cols, entries[e + LOOK_AHEAD].cell & col_mask, width)
         i = entries[e].cell >> rule.col_bits
         j = entries[e].cell & col_mask
-        u = rows.factors + i * width
-        v = cols.factors + j * width
-        row = rows.scalars[i]
-        col = cols.scalars[j]
+        u, row = rows.factors + i * width, rows.scalars + i
+        v, col = cols.factors + j * width, cols.scalars + j
 
         dot = load8(u) * load8(v)
         for k in range(8, width, 8):
             dot = dot + load8(u + k) * load8(v + k)
-        score = sum8(dot) + (row.bias + col.bias - entries[e].target.value)
+        offset = row.bias + col.bias - entries[e].target.value
         slot = min(entries[e].target.slot, rule.real_slot)
-        under = positive_part(rule.intervals[2 * slot] - score)
-        over = positive_part(score - rule.intervals[2 * slot + 1])
-        error = over - under
-        loss += over * over + under * under
-        misses[2 * slot] += <int64_t>(under * FIXED_POINT)
-        misses[2 * slot + 1] += <int64_t>(over * FIXED_POINT)
+        error = miss(dot, offset, rule.intervals + 2 * slot, misses + 2 * slot, &squares)
 
-        row.step *= error
-        col.step *= error
-        rows.scalars[i].bias = row.bias - row.bias_step * error
-        cols.scalars[j].bias = col.bias - col.bias_step * error
+        row_step, row_keep = splat8(row.step) * splat8(error), splat8(row.keep)
+        col_step, col_keep = splat8(col.step) * splat8(error), splat8(col.keep)
+        row.bias += row.bias_step * error
+        col.bias += col.bias_step * error
         for k in range(0, width, 8):
             old_u = load8(u + k)
             old_v = load8(v + k)
-            new_u = old_u * splat8(row.keep) - old_v * splat8(row.step)
-            new_v = old_v * splat8(col.keep) - old_u * splat8(col.step)
+            new_u = old_v * row_step + old_u * row_keep
+            new_v = old_u * col_step + old_v * col_keep
             if Width is Any and rule.momentum:
                 new_u = new_u + load8(rows.velocity + i * width + k) * splat8(rule.momentum)
                 new_v = new_v + load8(cols.velocity + j * width + k) * splat8(rule.momentum)
@@ -126,7 +154,7 @@ cdef double descend(
                 store8(cols.velocity + j * width + k, new_v - old_v)
             store8(u + k, new_u)
             store8(v + k, new_v)
-    return loss
+    return sum2(squares)
 
 
 cdef double descend_block(
@@ -146,10 +174,11 @@ cdef double descend_block(
     return loss
 
 
-cdef Side side_of(factors):
+cdef Side side_of(factors, int n_threads):
     cdef float[:, ::1] vectors = factors.vectors, velocity = factors.velocity
     cdef float[:, ::1] scalars = factors.scalars
-    cdef Side side = Side(NULL, NULL, NULL)
+    cdef bint is_far = n_threads > 1 or vectors.shape[0] * vectors.shape[1] > CACHED_FLOATS
+    cdef Side side = Side(NULL, NULL, NULL, is_far)
     if vectors.shape[0]:
         side.factors = &vectors[0, 0]
         side.velocity = &velocity[0, 0] if velocity.shape[1] else side.factors
@@ -183,7 +212,7 @@ def sweep(
     cdef Py_ssize_t n_strips = len(blocks.strips), start = strata.start, stop = strata.stop
     cdef int64_t first_row = row_cuts[first_strip]
     cdef int64_t first_col = col_cuts[(first_strip ^ start ^ twist) & -n_strips]
-    cdef Side row_side = side_of(rows), col_side = side_of(cols)
+    cdef Side row_side = side_of(rows, n_threads), col_side = side_of(cols, n_threads)
     cdef Rule rule = Rule(
         rows.vectors.shape[1], blocks.grid.col_bits, intervals.shape[0] - 1, &intervals[0, 0],
         momentum,
@@ -223,7 +252,7 @@ def sweep(
 
 
 PADDING = LOOK_AHEAD
-MISS_UNIT = 1.0 / FIXED_POINT
+MISS_UNIT = 2.0**-20
 
 
 def count_tiles(

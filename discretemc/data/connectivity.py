@@ -25,7 +25,7 @@ _MOST_TABLE_COLUMNS = 2000
 _FEWEST_IN_COMMON, _ENOUGH_IN_COMMON = 20, 100  # rows, to estimate a strong correlation, or any
 _SIGNIFICANCE = 0.05
 _RARER_THAN_CHANCE = 10
-_CELLS_AT_ONCE = 2**22
+_CELLS_AT_ONCE, _ENTRIES_AT_ONCE = 2**22, 2**17
 _MOST_NAMED = 4
 
 
@@ -49,7 +49,7 @@ class ColumnBlocks:
         pairs = np.argwhere(np.triu(self.is_apart))
         clauses = [
             f"{self._name(first, labels)} with {self._name(second, labels)}"
-            for first, second in pairs[:_MOST_NAMED]
+            for first, second in pairs[:_MOST_NAMED].tolist()
         ]
         if len(pairs) > _MOST_NAMED:
             clauses.append(f"and {len(pairs) - _MOST_NAMED:,} more such pairs")
@@ -161,8 +161,13 @@ def _is_mostly_one_group(observations: Observations) -> bool:
     rows, cols, counts = observations.row_codes, observations.col_codes, observations.col_counts
     is_near_row, is_near_col = (np.zeros(size, bool) for size in observations.shape)
     is_near_row[rows[cols == int(counts.argmax())]] = True
-    is_near_col[cols.compress(is_near_row.take(rows))] = True
-    return bool(counts[~is_near_col].sum() < _LEAST_SHARE * len(observations))
+    step = _ENTRIES_AT_ONCE + len(counts)
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        is_near_col[cols[part].compress(is_near_row.take(rows[part]))] = True
+        if counts[~is_near_col].sum() < _LEAST_SHARE * len(observations):
+            return True
+    return False
 
 
 def _blocks_of_sparse_matrix(observations: Observations) -> ColumnBlocks | None:

@@ -36,12 +36,12 @@ class Tally:
         return cls(cols[col], ordered[col, first] + 0.0, counts)  # adding zero turns -0.0 into 0.0
 
     @classmethod
-    def of_entries(cls, values: Floats, cols: Codes, counts: Integers | None = None) -> Tally:
-        """Of entries in any order, each of which may stand for several."""
+    def of_entries(cls, values: Floats, cols: Codes) -> Tally:
+        """Of entries in any order."""
         codes, distinct = pd.factorize(values, sort=True)
-        items, keys = pd.factorize(cols * np.int64(len(distinct)) + codes, sort=True)
+        keys, counts = np.unique(cols * np.int64(len(distinct)) + codes, return_counts=True)
         col, code = np.divmod(keys, max(len(distinct), 1))
-        return cls(col, distinct[code] + 0.0, np.bincount(items, counts).astype(np.intp))
+        return cls(col, distinct[code] + 0.0, counts)
 
     @classmethod
     def joined(cls, parts: list[Tally]) -> Tally:

@@ -30,18 +30,23 @@ from discretemc.data.units import LogScale, Units
 from discretemc.ranking.by_choice import LOG_ODDS_PER_DEVIATION
 
 _LARGE = 400_000
+_EPOCHS_ON_RATINGS = {5_000_000: 8, _LARGE: 10, 50_000: 16}  # from that many entries
 _THIN = 20  # entries in the average row or column
 _PAPER_LEARNING_RATE = 0.06
 _ENTRIES_FOR_OWN_CENTER = 20
 _FULL_COLUMN = 0.9
 _TABLE_DENSITY = 0.25
-_PILOT_SHARE = 0.5  # of the epochs
+_PILOT_SHARE, _MOST_PILOT_EPOCHS = 0.4, 8
 
 
-def _epochs_when_large(rows: Prior, cols: Prior) -> int:
-    """Tables, and matrices with thin rows or columns, go on gaining for longer than the rest."""
-    is_thin = min(rows.mean_count, cols.mean_count) < _THIN
-    return 24 if is_thin or not rows.uses_counts else 14
+def _default_epochs(n_entries: int, is_slow: bool, is_ratings: bool) -> int:
+    """Ratings need the fewest epochs, since a few levels tell little beyond the strong factors."""
+    for fewest_entries, n_epochs in _EPOCHS_ON_RATINGS.items():
+        if is_ratings and n_entries >= fewest_entries:
+            return n_epochs
+    if n_entries < _LARGE:
+        return 40
+    return 24 if is_slow else 14
 
 
 def _is_table(row_counts: Offsets, col_counts: Offsets) -> bool:
@@ -134,7 +139,7 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
     momentum : float
         The share of a vector's last step that is added to its next, below 1.
     n_epochs : int, optional
-        Passes over the entries. By default 40; from 400,000 entries 14 to 24.
+        Passes over the entries. By default 40; on large data 8 to 24.
     checkpoint : path, optional
         A file to which a long fit saves itself, and from which it resumes.
     random_state : int or Generator, optional
@@ -228,15 +233,19 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
 
         check_choice("step_rule", self.step_rule, ["adaptive", "paper"])
         adaptive = self.step_rule == "adaptive"
-        is_large, shape = entries.row_counts.sum() >= _LARGE, entries.outline.shape
-        rank = min(32 if is_large else 16, max(min(shape) - 1, 1))
+        n_entries, shape = int(entries.row_counts.sum()), entries.outline.shape
+        rank = min(32 if n_entries >= _LARGE else 16, max(min(shape) - 1, 1))
         rank = rank if self.rank is None else check_integer("rank", self.rank)
-        n_epochs = _epochs_when_large(*priors) if is_large else 40
+        # Tables, and matrices with thin rows or columns, go on gaining for longer than the rest.
+        is_slow = min(prior.mean_count for prior in priors) < _THIN or not priors[0].uses_counts
+        is_ratings = not is_slow and bool(entries.outline.scales.is_closed.all())
+        n_epochs = _default_epochs(n_entries, is_slow, is_ratings)
         n_epochs = n_epochs if self.n_epochs is None else check_integer("n_epochs", self.n_epochs)
         momentum = check_number("momentum", self.momentum, 0, 0.999)
         copies = 3 + 2 * (momentum > 0)
         require_memory(4 * copies * sum(shape) * padded_width(rank), f"ODMC at rank {rank:,}")
-        rate = default_learning_rate(*priors, n_epochs) if adaptive else _PAPER_LEARNING_RATE
+        rate = default_learning_rate(*priors, n_epochs, is_ratings)
+        rate = rate if adaptive else _PAPER_LEARNING_RATE
         return Settings(
             rank=rank,
             n_epochs=n_epochs,
@@ -253,7 +262,7 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
     def fit_codes(self, observations: Observations) -> None:
         self.fit_entries(LocalEntries(observations))
         if self.settings_.biases:
-            n_epochs = int(np.ceil(_PILOT_SHARE * self.settings_.n_epochs))
+            n_epochs = min(int(np.ceil(_PILOT_SHARE * self.settings_.n_epochs)), _MOST_PILOT_EPOCHS)
             self.learn_ties(self.seed_, n_epochs=n_epochs)
 
     def fit_entries(self, entries: Entries) -> None:

@@ -84,7 +84,7 @@ class Prior:
 
         That share of the entries is the Good-Turing chance that the next has a new label.
         """
-        return self.uses_counts and np.count_nonzero(counts == 1) >= _LONG_TAIL * counts.sum()
+        return self.uses_counts and bool(np.count_nonzero(counts == 1) >= _LONG_TAIL * counts.sum())
 
 
 @dataclass(frozen=True, eq=False)

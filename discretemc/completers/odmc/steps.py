@@ -44,10 +44,12 @@ def noise_edge(rows: Prior, cols: Prior) -> float:
     return float(rows.mean_count**-0.5 + cols.mean_count**-0.5)
 
 
-def default_learning_rate(rows: Prior, cols: Prior, n_epochs: int) -> float:
+def default_learning_rate(rows: Prior, cols: Prior, n_epochs: int, is_ratings: bool) -> float:
     """A rate at which signal has the time to grow from the small start, and noise has not."""
     aspect = max(rows.mean_count / cols.mean_count, cols.mean_count / rows.mean_count)
-    effort = (noise_edge(rows, cols) / 0.2) ** 1.5 * min(aspect, 100) ** 0.15
+    # A short fit's steps are long already, and on noisy data longer ones shake the busier side.
+    aspect = min(aspect, 3 if n_epochs < _SHORT_FIT and is_ratings else 100)
+    effort = (noise_edge(rows, cols) / 0.2) ** 1.5 * aspect**0.15
     return _RATE_TIMES_EPOCHS / min(n_epochs, 40) * effort
 
 

@@ -257,7 +257,7 @@ class Training:
         if not loss < _DIVERGED_LOSS:
             raise DivergedError
         if settings.biases:
-            row_sums = np.concatenate([result[3] for result in results])
+            row_sums = np.concatenate([result[3] for result in results if result[3] is not None])
             col_sums = self.col_weights.bias_sums(
                 cols.biases, state.col_prior, step.noise, grid.col_cuts
             )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from discretemc._utils.arrays import Codes, Floats, Integers
+from discretemc._utils.caching import once_per_object
 from discretemc._utils.records import record
 from discretemc.completers.ties.context import context_of, reverse_values
 from discretemc.data.holdout import select_entries, without
@@ -23,10 +24,13 @@ _END_MARGIN = 0.04  # a straight line overshoots, and a mean at the end of the s
 _CELLS_AT_ONCE = 2**18
 
 
+@once_per_object
 def has_long_tail(network: Observations) -> bool:
     """Whether the ties are like counts: none below zero, and a few far above the rest."""
+    if network.values.min() < 0:
+        return False
     scores = Units.of(network).standardize(network.values, network.col_codes)
-    return bool(network.values.min() >= 0 and np.mean(scores**3) > _SKEWED)
+    return bool(np.mean(scores * np.square(scores)) > _SKEWED)
 
 
 def needs_correction(observations: Observations) -> bool:
@@ -65,13 +69,13 @@ def _ridge(design: Floats, targets: Floats) -> tuple[Floats, Floats]:
 
 
 def _weights(design: Floats, targets: Floats, n_basic: int) -> Floats:
-    """Weights for the first predictors alone, unless the others are clearly a help."""
+    """Weights for the first predictors, with the others as far as they are clearly a help."""
     basic, basic_errors = _ridge(design[:, :n_basic], targets)
     full, full_errors = _ridge(design, targets)
     gains = basic_errors - full_errors
-    if gains.mean() > _CLEAR_GAIN * gains.std() / np.sqrt(len(gains)):
-        return full
-    return np.pad(basic, (0, len(full) - n_basic))
+    clear_gain = _CLEAR_GAIN * gains.std() / np.sqrt(len(gains))
+    share = np.clip(gains.mean() / clear_gain, 0, 1) if clear_gain else 0
+    return share * full + (1 - share) * np.pad(basic, (0, len(full) - n_basic))
 
 
 def _design(
