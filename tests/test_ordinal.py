@@ -412,3 +412,15 @@ def test_defaults_on_real_data(real_split, name, most_rmse, most_log_loss):
     assert rmse(model.predict_continuous(test["row"], test["col"]), truth) < most_rmse
     assert -np.log(probabilities[truth[:, None] == model.levels_]).mean() < most_log_loss
     assert calibration_error(probabilities, model.levels_, truth) < 0.015
+
+
+def test_a_large_fit_ends_early_only_if_its_rank_is_clear(monkeypatch):
+    monkeypatch.setattr("discretemc.completers.ordinal.fitting._ENTRIES_TO_END_EARLY", 0)
+    planted = make_ratings(1500, 200, rank=3, density=0.4, noise=0.3, random_state=0)
+    short, long = (ordinal(n_sweeps=n).fit(planted.train) for n in (None, 100))
+    assert (short.n_sweeps_, short.rank_) == (32, 6)
+    assert error(short, planted.test) < 1.01 * error(long, planted.test)
+
+    rng = np.random.default_rng(0)
+    fading = (rng.normal(size=(300, 30)) / np.arange(1, 31)) @ rng.normal(size=(30, 60))
+    assert ordinal(n_sweeps=None).fit(fading + rng.normal(size=fading.shape)).n_sweeps_ > 100

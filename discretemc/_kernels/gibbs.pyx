@@ -358,21 +358,38 @@ def cut_derivatives(
     return result.sum(axis=0)[: cuts.shape[0]] / <double>FIXED_POINT
 
 
+cdef inline void add_rows(
+    const float *values, Py_ssize_t width, const int32_t *rows, Py_ssize_t n, float *total
+) noexcept nogil:
+    """Eight rows at a time, so that their misses of the cache overlap."""
+    cdef const float *partners[8]
+    cdef Py_ssize_t e, k, group, block
+    cdef f32x8 lanes
+    for group in range(n >> 3):
+        for k in range(8):
+            partners[k] = values + rows[8 * group + k] * width
+        for block in range(width >> 3):
+            lanes = load8(total + 8 * block)
+            for k in range(8):
+                lanes += load8(partners[k] + 8 * block)
+            store8(total + 8 * block, lanes)
+    for e in range(n & -8, n):
+        for k in range(width):
+            total[k] += values[rows[e] * width + k]
+
+
 def sum_partners(lines, const float[:, ::1] values, int n_threads=1):
     """For each line, the sum of the rows of `values` that its entries name."""
     cdef const int64_t[::1] offsets = lines.offsets, tasks = lines.tasks
     cdef const int32_t[::1] others = lines.others
     result = np.zeros((offsets.shape[0] - 1, values.shape[1]), np.float32)
     cdef float[:, ::1] sums = result
-    cdef Py_ssize_t task, line, e, k
-    cdef const float *partner
-    cdef float *total
+    cdef Py_ssize_t task, line
     n_threads = max(1, min(n_threads, (tasks.shape[0] - 1) // 2))
     for task in prange(tasks.shape[0] - 1, nogil=True, num_threads=n_threads, schedule="dynamic"):
         for line in range(tasks[task], tasks[task + 1]):
-            total = &sums[line, 0]
-            for e in range(offsets[line], offsets[line + 1]):
-                partner = &values[others[e], 0]
-                for k in range(values.shape[1] >> 3):
-                    store8(total + 8 * k, load8(total + 8 * k) + load8(partner + 8 * k))
+            add_rows(
+                &values[0, 0], values.shape[1], &others[offsets[line]],
+                offsets[line + 1] - offsets[line], &sums[line, 0],
+            )
     return result

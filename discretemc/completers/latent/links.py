@@ -191,18 +191,21 @@ class Links:
         """The mean of the value when the latent value is normal.
 
         How a curved link goes on where the values run out is a guess, and a steep one would swamp
-        the mean. So the mean goes there only as far as the value is nearly sure to.
+        the mean. So the mean goes there only as far as the value is nearly sure to, and into a thin
+        top of the values seen only as far as the median does.
         """
         link = self.of_column[cols]
         if self.ends is None or not self.is_ramp.any():
             values = predictive.expected_values(means, deviations, link, *self._pieces, n_threads)
             return self._keep_sign(values, cols)
         values = predictive.expected_values(means, deviations, link, *self._held_pieces, n_threads)
-        for side, (edges, limits) in zip((-1, 1), self._holds, strict=True):
-            sure = means - side * _SURE_DEVIATIONS * deviations
-            cells = np.flatnonzero(side * sure > (side * edges)[link])
+        for side, (edges, limits), ends in zip((-1, 1), self._holds, self._outer_cuts, strict=True):
+            cells = np.flatnonzero(side * means > (side * edges)[link])
             if len(cells):
-                beyond = self.decode(sure[cells], cols[cells]) - limits[link[cells]]
+                median, end = side * means[cells], side * ends[link[cells]]
+                sure = median - _SURE_DEVIATIONS * deviations[cells]
+                reach = side * np.maximum(sure, np.minimum(median, end))
+                beyond = self.decode(reach, cols[cells]) - limits[link[cells]]
                 values[cells] += side * np.maximum(side * beyond, 0)
         return values
 

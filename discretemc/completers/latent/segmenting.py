@@ -17,6 +17,7 @@ from discretemc.completers.latent.shapes import (
     usual_range,
 )
 from discretemc.core.shards import Entries, Shard, Shards
+from discretemc.data.network import cell_keys
 from discretemc.data.scales import Scale
 from discretemc.data.sharing import mid_ranks, share_between_columns
 from discretemc.data.tally import Tally
@@ -86,7 +87,7 @@ def _steps(values: Floats, levels: Floats) -> tuple[Floats, Floats, Floats]:
 
 def _steps_and_ramps(values: Floats, scale: Scale) -> tuple[Floats, Floats, Floats]:
     distinct, tally = np.unique(values, return_counts=True)
-    may_rise = scale.is_open and scale.bounds[1] > distinct[-1]
+    may_rise = scale.is_open and scale.bounds[1] > float(distinct[-1])
     firsts = _first_of_each_segment(tally.astype(float), len(values), may_rise)
     lows, highs = distinct[firsts], distinct[np.append(firsts[1:], 0) - 1]
     highs[-1] = _tamed_top(distinct, firsts[-1])
@@ -145,10 +146,9 @@ def segment(
         else:
             lows, highs, counts = _steps_and_ramps(values, scale)
             cuts = _normal_scores(counts)
-    last, counts = highs[-1:], np.append(counts * (n_entries / n_sampled), 0)
-    return Segments(
-        np.append(lows, last), np.append(highs, last), counts, cuts, is_fixed, ends, fences
-    )
+    lows, highs = np.concatenate([lows, highs[-1:]]), np.concatenate([highs, highs[-1:]])
+    counts = np.concatenate([counts * (n_entries / n_sampled), [0]])
+    return Segments(lows, highs, counts, cuts, is_fixed, ends, fences)
 
 
 def _sample(shard: Shard, rate_of_column: Floats) -> tuple[Codes, Floats]:
@@ -157,8 +157,7 @@ def _sample(shard: Shard, rate_of_column: Floats) -> tuple[Codes, Floats]:
     for start in range(0, len(entries), _SAMPLE_SIZE):
         part = slice(start, start + _SAMPLE_SIZE)
         cols = entries.col_codes[part]
-        cells = entries.row_codes[part].astype(np.int64) << 32 | cols
-        luck = pd.util.hash_array(cells) >> np.uint64(11)
+        luck = pd.util.hash_array(cell_keys(entries.row_codes[part], cols)) >> np.uint64(11)
         parts.append(start + np.flatnonzero(luck < rate_of_column[cols] * 2.0**53))
     chosen = np.concatenate(parts) if parts else slice(0)
     return entries.col_codes[chosen], entries.values[chosen]
@@ -178,7 +177,7 @@ def _columns_differ(cols: Codes, values: Floats) -> bool:
 
 def _stand_alone(scale: Scale, counts: Offsets, n_rows: int, cols: Codes, values: Floats) -> Bools:
     """Which of the columns on one scale, with those counts of entries, get links of their own."""
-    if has_steps_only(scale, counts.sum()):
+    if has_steps_only(scale, int(counts.sum())):
         enough = counts >= max(_ENTRIES_PER_OWN_CUT * len(scale.levels), n_rows / 3)
         return enough & (len(scale.levels) > 2) & (enough.mean() > 0.5)
     if _columns_differ(cols, values):

@@ -6,6 +6,7 @@ used where the values allow it, or where it makes the column's relations to othe
 """
 
 from enum import IntEnum
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import ndtri
@@ -19,6 +20,7 @@ _MOST_SKEW, _MOST_KURTOSIS = 1.0, 6.0
 _WIDEST_RATIO = 1e12  # over more decades, a link's ramps would not follow the logarithm
 _N_PARTNERS = 3
 _LEAST_PAIRS = 8
+_SMALLEST_PILE = 5
 _MOST_EXPLAINED = 1 - 1e-4
 # Another shape replaces the one that the values suggest if it gains this much log likelihood,
 # and this share on top.
@@ -35,11 +37,15 @@ def _highest_usual(ordered: Floats) -> float:
     """The highest of the sorted values, leaving out a few that lie far above all others."""
     n = len(ordered)
     n_suspects = 2 + int(_MOST_STRAY_SHARE * n) if n >= _LEAST_FOR_STRAYS else 0
-    halves = ordered / 2  # so that no difference overflows
-    for last in range(n - 1 - n_suspects, n - 1):
-        span = halves[last] - halves[n_suspects]
-        has_long_tail = span / 5 > halves[3 * n // 4] - halves[n // 4]
-        if span > 0 and (halves[last + 1] - halves[last]) / (10 if has_long_tail else 2) > span:
+    # The values are halved so that no difference overflows.
+    top = (ordered[n - 1 - n_suspects :] / 2).tolist()
+    bottom, first_quartile, third_quartile = (
+        float(ordered[place]) / 2 for place in (n_suspects, n // 4, 3 * n // 4)
+    )
+    for last, (half, above) in enumerate(pairwise(top), n - 1 - n_suspects):
+        span = half - bottom
+        has_long_tail = span / 5 > third_quartile - first_quartile
+        if span > 0 and (above - half) / (10 if has_long_tail else 2) > span:
             return float(ordered[last])
     return float(ordered[-1])
 
@@ -51,34 +57,42 @@ def usual_range(values: Floats) -> tuple[float, float]:
 
 
 def standardized(values: Floats) -> Floats:
-    shifted = values / 2 - values.min() / 2
+    """On a wide table's short columns, ``mean`` and ``std`` would cost more than all the rest."""
+    halves = values / 2
+    shifted = halves - halves.min()
     unit = shifted / (shifted.max() or 1)
-    return (unit - unit.mean()) / (unit.std() or 1)
+    centered = unit - unit.sum() / len(unit)
+    return centered / (((centered * centered).sum() / len(unit)) ** 0.5 or 1)
 
 
 def _is_compact(values: Floats) -> bool:
     """Whether the values are about symmetric, with no long tails."""
     scores = standardized(values)
-    return bool(abs(np.mean(scores**3)) < _MOST_SKEW and np.mean(scores**4) < _MOST_KURTOSIS)
+    cubes = scores * scores * scores
+    skew, kurtosis = cubes.sum() / len(values), (cubes * scores).sum() / len(values)
+    return bool(abs(skew) < _MOST_SKEW and kurtosis < _MOST_KURTOSIS)
 
 
-def _has_a_pile(values: Floats) -> bool:
-    """Whether one value is so common that it needs a step: none spent, or full marks."""
-    counts = np.unique(values, return_counts=True)[1]
+def _has_a_pile(ordered: Floats) -> bool:
+    """Whether one of the sorted values is so common that it needs a step: none, or full marks."""
+    if not (ordered[_SMALLEST_PILE - 1 :] == ordered[: 1 - _SMALLEST_PILE]).any():
+        return False
+    counts = np.unique(ordered, return_counts=True)[1]
     at_an_end = max(counts[0], counts[-1])
-    if at_an_end >= max(5, len(values) / 20, 3 * np.median(counts)):
+    if at_an_end >= max(_SMALLEST_PILE, len(ordered) / 20, 3 * np.median(counts)):
         return True
-    return bool(counts.max() >= max(5, len(values) / 3))
+    return bool(counts.max() >= len(ordered) / 3)
 
 
 def possible_shapes(values: Floats) -> list[Shape]:
     """The shapes that a link for these values may have, the likeliest first."""
     if not len(values):
         return [Shape.LEARNED]
-    values = values.clip(*usual_range(values))
-    if values.min() == values.max() or _has_a_pile(values):
+    low, high = usual_range(values)
+    values = np.sort(values).clip(low, high)
+    if low == high or _has_a_pile(values):
         return [Shape.LEARNED]
-    if values.min() <= 0 or values.min() < values.max() / _WIDEST_RATIO:
+    if low <= 0 or low < high / _WIDEST_RATIO:
         shapes = [Shape.STRAIGHT, Shape.LEARNED]
         return shapes if _is_compact(values) else shapes[::-1]
     if _is_compact(values):

@@ -74,7 +74,8 @@ def singles(array: Reals) -> Singles:
 def design_gram(factors: Singles, weights: Reals) -> Floats:
     """Roughly the average of the outer products of the factors, under those weights."""
     some = slice(None, None, len(factors) // _LINES_FOR_BASIS + 1)
-    weighted = factors[some] * singles(weights[some] / max(weights[some].sum(), 1e-30))[:, None]
+    total = max(float(weights[some].sum()), 1e-30)
+    weighted = factors[some] * singles(weights[some] / total)[:, None]
     return (weighted.T @ factors[some]).astype(np.float64)
 
 
@@ -158,8 +159,8 @@ class Sampler:
         rng: np.random.Generator,
     ) -> SideDraw:
         layout, prior, n_threads = Layout(rank, side.axis), state.prior, self.n_threads
-        gram = design_gram(other.factors, other_side.counts * other.precision)
-        into, back = layout.basis(prior.root, gram)
+        other_gram = design_gram(other.factors, other_side.counts * other.precision)
+        into, back = layout.basis(prior.root, other_gram)
         turned, precision = lines.draw_lines(
             side.shards,
             tall.times(state.factors, singles(into), n_threads),

@@ -16,7 +16,7 @@ from discretemc.completers.ordinal.layout import Layout, width_for
 from discretemc.completers.ordinal.lines import group_entries, sum_partners
 from discretemc.completers.ordinal.pattern import is_scattered, pattern_basis
 from discretemc.completers.ordinal.posterior import MOST_DRAWS, Margin, Posterior
-from discretemc.completers.ordinal.resizing import resize
+from discretemc.completers.ordinal.resizing import has_clear_rank, resize
 from discretemc.completers.ordinal.tally import Sums, Tally
 from discretemc.core.shards import Axis, Entries
 from discretemc.data.features import SideFeatures
@@ -27,6 +27,7 @@ _WIDEST_CHOICE = 64
 _DRAW_BYTES = 48e6
 _MANY_ENTRIES = 100_000
 _SPARSE_SHARE = 0.1
+_ENTRIES_TO_END_EARLY, _SWEEPS_AT_CLEAR_RANK = 1_000_000, 32
 _HELD_SWEEPS = 4
 _WARMUP_SHARE = 0.15
 _SWEEPS_PER_CUT_STEP = 4
@@ -42,11 +43,16 @@ def _default_sweeps(n_entries: int, n_cells: int) -> int:
 
 @dataclass(frozen=True)
 class Plan:
-    """``rank`` is where the fit starts; with ``resizes`` it may change during warm-up."""
+    """``rank`` is where the fit starts; with ``resizes`` it may change during warm-up.
+
+    A fit that ``may_end_early`` does so if its rank is soon clear: it is faint factors that need
+    a long chain.
+    """
 
     rank: int
     resizes: bool
     n_sweeps: int
+    may_end_early: bool = False
 
     @classmethod
     def choose(cls, entries: Entries, rank: int | None, n_sweeps: int | None) -> Plan:
@@ -56,9 +62,14 @@ class Plan:
         )
         affordable = min(0.5 * n_entries / (n_rows + n_cols), _WIDEST_CHOICE - 2)
         widest = min(width_for(int(affordable)) - 2, n_rows, n_cols)
+        may_end_early = rank is None and n_sweeps is None and n_entries >= _ENTRIES_TO_END_EARLY
         if n_sweeps is None:
             n_sweeps = _default_sweeps(n_entries, n_rows * n_cols)
-        return cls(int(widest) if rank is None else rank, rank is None, n_sweeps)
+        return cls(int(widest) if rank is None else rank, rank is None, n_sweeps, may_end_early)
+
+    @property
+    def shortened(self) -> Plan:
+        return Plan(self.rank, False, _SWEEPS_AT_CLEAR_RANK)
 
     @property
     def n_held(self) -> int:
@@ -153,26 +164,34 @@ def fit_posterior(
     checkpoint: Checkpoint,
     n_threads: int,
     progress: bool,
-) -> Posterior:
+) -> tuple[Posterior, int]:
+    """The posterior, and how many sweeps it took."""
     outline = entries.outline
     n_lines = sum(outline.shape)
     n_copies = _count_draws(n_lines, plan.rank) + 8
     require_memory(4 * n_lines * width_for(plan.rank) * n_copies, f"a fit of rank {plan.rank}")
     sampler, recipes = _set_up(entries, attributes, checkpoint.seed, n_threads)
     chain: Chain
-    first, chain, tally = checkpoint.state or (0, sampler.start(plan.rank), None)
+    first, chain, tally, is_short = checkpoint.state or (0, sampler.start(plan.rank), None, False)
+    plan = plan.shortened if is_short else plan
     for sweep in with_progress(range(first, plan.n_sweeps), "ordinal", progress):
+        if sweep == plan.n_sweeps:
+            break
         is_warmup = sweep < plan.n_warmup
         moves_cuts = sweep % (2 if is_warmup else _SWEEPS_PER_CUT_STEP) == 1
         chain = sampler.sweep(
             chain, sweep, moves_priors=sweep >= plan.n_held, moves_cuts=moves_cuts
         )
+        is_early = plan.may_end_early and plan.n_held <= sweep < plan.shortened.n_warmup
+        if is_early and has_clear_rank(sampler, chain):
+            chain = resize(sampler, chain, sweep, may_grow=True)
+            plan, is_short = plan.shortened, True
         if plan.resizes and sweep in plan.resizing_sweeps:
             chain = resize(sampler, chain, sweep, may_grow=sweep != plan.resizing_sweeps[-1])
         if not is_warmup:
             tally = tally or Tally.like(chain, _count_draws(n_lines, chain.rank))
             tally.add(chain, plan.slots(sweep, len(tally.cut_draws)), n_threads)
-        state = sweep + 1, chain, tally
+        state = sweep + 1, chain, tally, is_short
         checkpoint.save(lambda: state)  # noqa: B023  it is called at once
     assert tally is not None
     rng = np.random.default_rng([checkpoint.seed, 3])
@@ -192,4 +211,4 @@ def fit_posterior(
         rows = _with_selection(rows, sampler.rows, cols, n_threads)
         cols = _with_selection(cols, sampler.cols, rows, n_threads)
     links = replace(sampler.links, cuts=tally.cuts / tally.n_sweeps)
-    return Posterior(chain.rank, rows, cols, links, tally.cut_draws)
+    return Posterior(chain.rank, rows, cols, links, tally.cut_draws), plan.n_sweeps

@@ -27,7 +27,7 @@ from discretemc.completers.ties.latent import LatentTieCompleter
 from discretemc.core.shards import Entries, LocalEntries
 from discretemc.data.observations import Observations
 
-_PILOT_SHARE = 0.35  # of the sweeps
+_PILOT_SHARE = 0.27  # of the sweeps
 
 
 class BayesianOrdinal(LatentTieCompleter):
@@ -42,7 +42,7 @@ class BayesianOrdinal(LatentTieCompleter):
     rank : int, optional
         The number of factors besides the biases. By default it is chosen from the data.
     n_sweeps : int, optional
-        Sweeps of the sampler, warm-up included. By default from 200 on small data to 60 on large.
+        Sweeps of the sampler, warm-up included. By default from 200 on small data to 32 on large.
     random_state : int or numpy.random.Generator, optional
         One seed gives the same model for any ``n_jobs``.
     n_jobs : int, optional
@@ -118,9 +118,11 @@ class BayesianOrdinal(LatentTieCompleter):
         sides = [outline.row_features, outline.col_features]
         identity = [side and (side.labels, side.values) for side in sides]
         with Checkpoint(self, entries, identity) as checkpoint:
-            posterior = fit_posterior(entries, sides, plan, checkpoint, n_threads, self.progress)
+            posterior, n_sweeps = fit_posterior(
+                entries, sides, plan, checkpoint, n_threads, self.progress
+            )
         self.posterior_ = keep_blocks_apart(posterior, outline, checkpoint.seed, n_threads)
-        self.rank_, self.n_sweeps_, self.seed_ = posterior.rank, plan.n_sweeps, checkpoint.seed
+        self.rank_, self.n_sweeps_, self.seed_ = posterior.rank, n_sweeps, checkpoint.seed
 
     def estimate_codes(self, rows: Codes, cols: Codes) -> Floats:
         return self.posterior_.expect(rows, cols, thread_count(self.n_jobs))

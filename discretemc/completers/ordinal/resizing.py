@@ -47,12 +47,12 @@ def _resized(
     return SideDraw(factors, state.precision, gram, prior, state.ridges)
 
 
-def _count_before_cliff(strengths: Reals, noise: float) -> int:
+def _count_before_cliff(strengths: Reals, imbalance: float) -> int:
     """How many factors stand far above the rest, which are all noise; 0 if they fade gradually.
 
     A factor that fits noise is as strong as a faint real one: only a cliff tells them apart.
     """
-    n_above = int((strengths > noise).sum())
+    n_above = int((strengths > _NOISE * imbalance).sum())
     if n_above == len(strengths):
         return 0
     # The noise's shape is never quite right, which can leave a factor or two on the slope.
@@ -60,33 +60,50 @@ def _count_before_cliff(strengths: Reals, noise: float) -> int:
     return n_above if (edge[:-1] > _CLIFF * edge[1:]).any() else 0
 
 
-def _better_rank(sampler: Sampler, chain: Chain, variances: Reals, may_grow: bool) -> int:
+def _spectrum(chain: Chain) -> tuple[Floats, Floats, Floats, Floats]:
+    """The rows' and columns' means, the variances of the principal factors, largest first, and
+    the turn that leads to them and leaves both sides with the same spread."""
+    row_mean, row_covariance = centered(chain.rows, Layout(chain.rank, "row"))
+    col_mean, col_covariance = centered(chain.cols, Layout(chain.rank, "column"))
+    root = np.linalg.cholesky(row_covariance)
+    variances, axes = np.linalg.eigh(root.T @ col_covariance @ root)
+    variances, axes = variances[::-1], axes[:, ::-1]
+    return row_mean, col_mean, variances, root @ axes / variances**0.25
+
+
+def _strengths(sampler: Sampler, chain: Chain, variances: Reals) -> tuple[Reals, float]:
+    """Each factor's strength, and how much the matrix's shape raises that of noise."""
     rows, cols = sampler.rows.counts, sampler.cols.counts
     n_rows, n_cols = int(np.count_nonzero(rows)), int(np.count_nonzero(cols))
     strengths = variances * (cols @ chain.cols.precision.astype(float)) / np.sqrt(n_rows * n_cols)
-    imbalance = (n_rows + n_cols) / np.sqrt(n_rows * n_cols) / 2
-    if n_clear := _count_before_cliff(strengths, _NOISE * imbalance):
+    return strengths, (n_rows + n_cols) / np.sqrt(n_rows * n_cols) / 2
+
+
+def has_clear_rank(sampler: Sampler, chain: Chain) -> bool:
+    """Whether the factors already fall into strong ones and noise."""
+    return _count_before_cliff(*_strengths(sampler, chain, _spectrum(chain)[2])) > 0
+
+
+def _better_rank(sampler: Sampler, chain: Chain, variances: Reals, may_grow: bool) -> int:
+    strengths, imbalance = _strengths(sampler, chain, variances)
+    if n_clear := _count_before_cliff(strengths, imbalance):
         n_spare = _SPARE if may_grow else 0
         return min(width_for(n_clear + n_spare) - 2, chain.rank)
     if not may_grow:
         return min(width_for(int((strengths > _UNUSED).sum()) + _SPARE) - 2, chain.rank)
     if strengths[-1] < _STRONG * imbalance:
         return chain.rank
-    return min(width_for(chain.rank * 3 // 2 + 2) - 2, n_rows, n_cols, _HIGHEST_RANK)
+    shorter_side = min(int(np.count_nonzero(side.counts)) for side in (sampler.rows, sampler.cols))
+    return min(width_for(chain.rank * 3 // 2 + 2) - 2, shorter_side, _HIGHEST_RANK)
 
 
 def resize(sampler: Sampler, chain: Chain, sweep: int, *, may_grow: bool) -> Chain:
     """Add factors if even the weakest is strong; or else drop those that are lost in the noise."""
     row_layout, col_layout = Layout(chain.rank, "row"), Layout(chain.rank, "column")
-    row_mean, row_covariance = centered(chain.rows, row_layout)
-    col_mean, col_covariance = centered(chain.cols, col_layout)
-    root = np.linalg.cholesky(row_covariance)
-    variances, axes = np.linalg.eigh(root.T @ col_covariance @ root)
-    variances, axes = variances[::-1], axes[:, ::-1]
+    row_mean, col_mean, variances, turn = _spectrum(chain)
     rank = _better_rank(sampler, chain, variances, may_grow)
     if rank == chain.rank:
         return chain
-    turn = root @ axes / variances**0.25  # leaves both sides with the same spread
     rng = np.random.default_rng([sampler.seed, 6, sweep])
     rows, cols = (
         _resized(
