@@ -12,7 +12,7 @@ import pandas as pd
 from discretemc import __version__
 from discretemc._utils.arrays import slices
 from discretemc._utils.files import check_destination, remove_abandoned_drafts
-from discretemc._utils.runtime import seed_from
+from discretemc._utils.seeds import seed_from
 from discretemc._utils.warning import warn_at_caller
 from discretemc.core import archive
 from discretemc.core.shards import Entries, Shard

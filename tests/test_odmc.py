@@ -174,8 +174,8 @@ def test_an_update_can_replace_a_value_and_bring_a_level():
 
 
 LONG_FIT = """
-import sys, discretemc as dmc, discretemc.checkpoint, discretemc._utils.runtime as runtime
-discretemc.checkpoint.SECONDS_BETWEEN_SAVES = runtime.QUIET_SECONDS = 0
+import sys, discretemc as dmc, discretemc.checkpoint, discretemc._utils.progress as progress
+discretemc.checkpoint.SECONDS_BETWEEN_SAVES = progress.QUIET_SECONDS = 0
 train = dmc.datasets.make_ratings(random_state=0).train
 dmc.ODMC(n_epochs=int(sys.argv[2]), momentum=0.3, checkpoint=sys.argv[1], random_state=0).fit(train)
 """

@@ -10,9 +10,9 @@ import psutil
 import pytest
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from discretemc._utils import openmp, runtime
+from discretemc._utils import memory, openmp
 from discretemc._utils.blas import OneThreadLimit
-from discretemc._utils.runtime import single_threaded_blas, thread_count
+from discretemc._utils.threads import single_threaded_blas, thread_count
 
 CORES = min(joblib.cpu_count(), openmp.n_processors())
 needs_cores = pytest.mark.skipif(CORES < 2, reason="needs two cores and a build with OpenMP")
@@ -57,7 +57,7 @@ def test_importing_the_package_loads_no_large_library():
     assert not {"numpy", "joblib", "threadpoolctl"} & set(modules)
 
 
-COUNT = "from discretemc._utils.runtime import thread_count; print(thread_count(None))\n"
+COUNT = "from discretemc._utils.threads import thread_count; print(thread_count(None))\n"
 
 
 @needs_cores
@@ -96,7 +96,7 @@ gomp.GOMP_parallel(ctypes.CDLL(None).getpid, None, 2, 0)
 LOOP = """
 import numpy as np
 from discretemc._kernels import tangent
-from discretemc._utils.runtime import thread_count
+from discretemc._utils.threads import thread_count
 ones = np.ones((2, 1, 1), np.uint64)
 tangent.invert_each(ones, thread_count(2))
 print(ones.sum())
@@ -167,8 +167,8 @@ def test_the_tightest_control_group_limits_the_memory(tmp_path, membership, file
     for name, text in (texts | {"proc/self/cgroup": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert runtime._memory_limit(tmp_path) == 5000
+    assert memory._memory_limit(tmp_path) == 5000
 
 
 def test_without_control_groups_the_limit_is_the_machines_memory(tmp_path):
-    assert runtime._memory_limit(tmp_path) == psutil.virtual_memory().total
+    assert memory._memory_limit(tmp_path) == psutil.virtual_memory().total

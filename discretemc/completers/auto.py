@@ -8,7 +8,7 @@ import numpy as np
 
 from discretemc import registry
 from discretemc._utils.arrays import Floats
-from discretemc._utils.runtime import RandomState, seed_from
+from discretemc._utils.seeds import RandomState, seed_from
 from discretemc.completers.indicators import fit_with_categories
 from discretemc.core.base import OnlineCompleter
 from discretemc.core.forwarding import WrappingCompleter, estimates_of, if_wrapped_offers

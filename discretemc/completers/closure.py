@@ -11,8 +11,9 @@ from scipy.sparse.csgraph import connected_components
 
 from discretemc._kernels import peeling, tangent
 from discretemc._utils.arrays import Bools, Codes, slices
+from discretemc._utils.memory import require_memory
 from discretemc._utils.params import check_integer
-from discretemc._utils.runtime import require_memory, thread_count
+from discretemc._utils.threads import thread_count
 from discretemc.data.labels import UNKNOWN
 from discretemc.data.observations import as_observations
 

@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from discretemc._utils.arrays import Codes, Floats
-from discretemc._utils.runtime import RandomState, require_memory, seed_from
+from discretemc._utils.memory import require_memory
+from discretemc._utils.seeds import RandomState, seed_from
 from discretemc.core.forwarding import WrappingCompleter, if_wrapped_offers
 from discretemc.core.protocol import Completer, continuous_estimates, level_probabilities, offers
 from discretemc.core.wrapping import checked_answers

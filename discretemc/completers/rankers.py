@@ -5,8 +5,8 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from discretemc._utils.arrays import Codes, Floats, Reals, Singles, slices
+from discretemc._utils.memory import require_memory
 from discretemc._utils.params import check_number
-from discretemc._utils.runtime import require_memory
 from discretemc.core.base import BaseCompleter, FoldInCompleter
 from discretemc.data.lines import batches_of_rows
 from discretemc.data.observations import Observations

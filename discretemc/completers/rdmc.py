@@ -7,7 +7,7 @@ import numpy as np
 
 from discretemc import _kernels
 from discretemc._utils.arrays import Codes, Offsets, Singles
-from discretemc._utils.runtime import require_memory
+from discretemc._utils.memory import require_memory
 from discretemc.completers.lowrank.algebra import Dense, PartialSVD, soft_threshold
 from discretemc.completers.lowrank.imputation import spectral_norm
 from discretemc.completers.lowrank.lagrangian import easing, least_deviations

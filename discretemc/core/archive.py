@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 import discretemc.data.units  # noqa: F401  with it come all the records of the data layer
 from discretemc import __version__
 from discretemc._utils.files import PathLike, replacing
+from discretemc._utils.memory import require_memory
 from discretemc._utils.records import RECORDS, build_record
-from discretemc._utils.runtime import require_memory
 from discretemc.core.codecs import CODECS
 
 FORMAT_VERSION = 2

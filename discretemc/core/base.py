@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from discretemc._utils.arrays import Codes, Floats, Reals
 from discretemc._utils.caching import once_per_object
-from discretemc._utils.runtime import single_threaded_blas
+from discretemc._utils.threads import single_threaded_blas
 from discretemc.core.concurrency import SharedModel, write_lock
 from discretemc.core.mirroring import CELL_AXIS, once_per_tie
 from discretemc.data.connectivity import warn_if_unconnected

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from discretemc._utils.arrays import Codes, Floats, Reals
-from discretemc._utils.runtime import RandomState
+from discretemc._utils.seeds import RandomState
 from discretemc.core.base import BaseCompleter, OnlineCompleter, effects_of
 from discretemc.core.concurrency import snapshot
 from discretemc.core.mirroring import CELL_AXIS, once_per_tie

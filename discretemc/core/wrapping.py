@@ -9,7 +9,7 @@ import numpy as np
 lazy from sklearn.base import clone
 
 from discretemc._utils.arrays import Floats
-from discretemc._utils.runtime import RandomState, seed_from
+from discretemc._utils.seeds import RandomState, seed_from
 from discretemc.core.protocol import Completer
 
 

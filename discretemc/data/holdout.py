@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from discretemc._utils.arrays import Floats, Integers
-from discretemc._utils.runtime import RandomState, seed_from
+from discretemc._utils.seeds import RandomState, seed_from
 from discretemc.data.network import distinct_ties
 from discretemc.data.observations import Observations
 

@@ -12,8 +12,8 @@ from scipy import sparse
 
 from discretemc._kernels import indexing
 from discretemc._utils.arrays import Bools, Codes, Floats, Offsets, frozen
+from discretemc._utils.memory import require_memory
 from discretemc._utils.records import record
-from discretemc._utils.runtime import require_memory
 from discretemc.data.features import SideFeatures, add_features, read_features
 from discretemc.data.inference import infer_scales
 from discretemc.data.labels import Labels, paired_codes

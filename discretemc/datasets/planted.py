@@ -8,8 +8,9 @@ import pandas as pd
 
 from discretemc._kernels import products
 from discretemc._utils.arrays import Codes, Floats
+from discretemc._utils.memory import require_memory
 from discretemc._utils.params import check_integer, check_number
-from discretemc._utils.runtime import RandomState, require_memory, seed_from
+from discretemc._utils.seeds import RandomState, seed_from
 from discretemc.data.observations import Observations
 from discretemc.data.values import Levels
 

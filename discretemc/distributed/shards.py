@@ -9,7 +9,7 @@ from typing import Any
 from distributed import Client, Future, get_worker
 from distributed.protocol import pickle
 
-from discretemc._utils.runtime import WORKER_THREADS, single_threaded_blas
+from discretemc._utils.threads import WORKER_THREADS, single_threaded_blas
 
 
 class Held:

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from discretemc._utils.runtime import RandomState, thread_count
+from discretemc._utils.seeds import RandomState
+from discretemc._utils.threads import thread_count
 from discretemc.core.protocol import Completer
 from discretemc.core.wrapping import portable_seed
 from discretemc.evaluation.lists import Metric, Metrics, default_metrics, named_metrics

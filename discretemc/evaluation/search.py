@@ -9,7 +9,7 @@ import pandas as pd
 lazy from sklearn.model_selection import ParameterGrid
 
 from discretemc._utils.params import check_choice
-from discretemc._utils.runtime import RandomState
+from discretemc._utils.seeds import RandomState
 from discretemc.core.forwarding import WrappingCompleter
 from discretemc.core.protocol import Completer
 from discretemc.data.observations import Observations

@@ -10,7 +10,7 @@ lazy from sklearn.model_selection import KFold, ShuffleSplit
 
 from discretemc._utils.arrays import Bools, Integers
 from discretemc._utils.params import check_integer, check_number
-from discretemc._utils.runtime import RandomState
+from discretemc._utils.seeds import RandomState
 from discretemc.core.wrapping import portable_seed
 from discretemc.data.holdout import select_entries
 from discretemc.data.observations import Observations, as_observations

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from discretemc._utils.runtime import with_progress
+from discretemc._utils.progress import with_progress
 from discretemc.core.protocol import offers
 from discretemc.core.wrapping import for_trial
 from discretemc.evaluation.scoring import fit_and_score

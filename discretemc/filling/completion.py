@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from discretemc import registry
+from discretemc._utils.memory import require_memory
 from discretemc._utils.params import DEFAULT_METHOD, check_choice, check_integer
-from discretemc._utils.runtime import RandomState, require_memory
+from discretemc._utils.seeds import RandomState
 from discretemc.completers.indicators import fit_with_categories
 from discretemc.core.base import BaseCompleter
 from discretemc.core.protocol import LOSSES, Completer, offers

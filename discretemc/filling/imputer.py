@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from discretemc import registry
 from discretemc._utils.arrays import LARGEST_EXACT_FLOAT, Bools, Codes, Floats
 from discretemc._utils.params import DEFAULT_METHOD
-from discretemc._utils.runtime import RandomState, thread_count
+from discretemc._utils.seeds import RandomState
+from discretemc._utils.threads import thread_count
 from discretemc.completers.indicators import Indicators, fit_with_categories
 from discretemc.core.protocol import Completer, offers
 from discretemc.data.observations import Observations

@@ -8,7 +8,7 @@ import pandas as pd
 
 from discretemc._utils.arrays import Codes, Floats
 from discretemc._utils.params import check_number
-from discretemc._utils.runtime import RandomState, seed_from
+from discretemc._utils.seeds import RandomState, seed_from
 from discretemc.core.convergence import split_rhat
 from discretemc.core.protocol import offers
 from discretemc.data.observations import Observations

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 lazy import dask
 
-from discretemc._utils.runtime import RandomState, seed_from
+from discretemc._utils.seeds import RandomState, seed_from
 lazy from discretemc.filling.imputer import Imputer
 
 _MOST_ROWS = 100_000

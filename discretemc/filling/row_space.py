@@ -14,7 +14,7 @@ lazy from sklearn.utils.extmath import randomized_svd
 from discretemc import _kernels
 from discretemc._utils.arrays import Codes, Floats, Singles
 from discretemc._utils.records import record
-from discretemc._utils.runtime import single_threaded_blas
+from discretemc._utils.threads import single_threaded_blas
 from discretemc.completers.lowrank.algebra import padded
 from discretemc.core.protocol import continuous_estimates
 from discretemc.core.wrapping import checked_answers

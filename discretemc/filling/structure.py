@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from discretemc._utils.arrays import Bools, Codes, Floats
-from discretemc._utils.runtime import single_threaded_blas
+from discretemc._utils.threads import single_threaded_blas
 from discretemc.data.observations import Observations
 from discretemc.filling.derived import Derived
 from discretemc.filling.multilevel import Multilevel

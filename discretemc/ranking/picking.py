@@ -13,7 +13,8 @@ from scipy import sparse
 from discretemc import _kernels
 from discretemc._utils.arrays import Codes, Floats, Offsets, Singles
 from discretemc._utils.caching import once_per_object
-from discretemc._utils.runtime import require_memory, single_threaded_blas
+from discretemc._utils.memory import require_memory
+from discretemc._utils.threads import single_threaded_blas
 from discretemc.data.lines import Lines
 from discretemc.data.observations import Observations
 from discretemc.ranking.candidates import Candidates

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from discretemc._utils.arrays import Codes
+from discretemc._utils.memory import require_memory
 from discretemc._utils.params import check_choice, check_integer
-from discretemc._utils.runtime import require_memory
 from discretemc.core.concurrency import SharedModel, snapshot
 from discretemc.core.protocol import offers
 from discretemc.data.labels import UNKNOWN, as_ids, plain

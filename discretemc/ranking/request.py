@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles
-from discretemc._utils.runtime import thread_count
+from discretemc._utils.threads import thread_count
 from discretemc.core.protocol import continuous_estimates, offers
 from discretemc.core.wrapping import checked_answers
 from discretemc.data.labels import UNKNOWN

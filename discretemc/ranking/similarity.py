@@ -7,7 +7,7 @@ import pandas as pd
 
 from discretemc._utils.arrays import Reals
 from discretemc._utils.params import check_choice
-from discretemc._utils.runtime import single_threaded_blas, thread_count
+from discretemc._utils.threads import single_threaded_blas, thread_count
 from discretemc.core.protocol import offers
 from discretemc.data.labels import as_ids
 from discretemc.data.lines import Lines

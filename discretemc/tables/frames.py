@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from discretemc._utils.arrays import LARGEST_EXACT_FLOAT
-from discretemc._utils.runtime import require_memory
+from discretemc._utils.memory import require_memory
 from discretemc.data.observations import Observations
 from discretemc.tables.errors import listed, warn
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from discretemc._utils.arrays import Floats
 from discretemc._utils.params import check_choice
-from discretemc._utils.runtime import RandomState
+from discretemc._utils.seeds import RandomState
 from discretemc.core.protocol import Completer
 from discretemc.data.observations import Observations
 from discretemc.thresholds.strategy import ThresholdStrategy

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from discretemc._utils.arrays import Floats
-from discretemc._utils.runtime import RandomState
+from discretemc._utils.seeds import RandomState
 from discretemc.core.protocol import Completer
 from discretemc.thresholds.exact import exact_boundaries
 from discretemc.thresholds.grid import grid_boundaries

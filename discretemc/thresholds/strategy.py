@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from discretemc._kernels import indexing
 from discretemc._utils.arrays import Bools, Codes, Floats
-from discretemc._utils.runtime import RandomState
+from discretemc._utils.seeds import RandomState
 from discretemc.core.base import OnlineCompleter
 from discretemc.core.forwarding import WrappingCompleter, estimates_of
 from discretemc.core.protocol import Completer

@@ -14,7 +14,7 @@ import pandas as pd
 
 import discretemc as dmc
 from discretemc._utils.arrays import Bools, Integers, slices
-from discretemc._utils.runtime import with_progress
+from discretemc._utils.progress import with_progress
 from discretemc.cli import declarations
 from discretemc.cli.decimals import plain_table, replaced
 from discretemc.cli.layouts.common import Filled, describe_columns

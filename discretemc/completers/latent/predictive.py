@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from discretemc._utils.arrays import Codes, Floats, Integers, slices
+from discretemc._utils.memory import require_memory
 from discretemc._utils.params import check_choice, check_number
-from discretemc._utils.runtime import require_memory, thread_count
+from discretemc._utils.threads import thread_count
 from discretemc.completers.latent.links import Links
 from discretemc.core.base import OnlineCompleter
 from discretemc.core.protocol import LOSSES

@@ -5,7 +5,7 @@ from scipy.linalg import block_diag
 
 from discretemc import _kernels
 from discretemc._utils.arrays import Codes, Floats, Reals, Singles
-from discretemc._utils.runtime import thread_count
+from discretemc._utils.threads import thread_count
 from discretemc.completers.cold_start import ColdStartCompleter
 from discretemc.completers.lowrank.algebra import Pattern
 from discretemc.completers.lowrank.problem import Estimate, Problem

@@ -9,14 +9,11 @@ from typing import ClassVar
 import numpy as np
 
 from discretemc._utils.arrays import Singles
+from discretemc._utils.memory import require_memory
 from discretemc._utils.params import check_integer, check_number, optional_integer
-from discretemc._utils.runtime import (
-    RandomState,
-    require_memory,
-    seed_from,
-    thread_count,
-    with_progress,
-)
+from discretemc._utils.progress import with_progress
+from discretemc._utils.seeds import RandomState, seed_from
+from discretemc._utils.threads import thread_count
 from discretemc.completers.lowrank.algebra import leading
 from discretemc.completers.lowrank.model import FactorModel
 from discretemc.completers.lowrank.problem import (

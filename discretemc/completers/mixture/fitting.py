@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from discretemc._utils.arrays import Bools, Floats, Integers, Reals, Singles
-from discretemc._utils.runtime import with_progress
+from discretemc._utils.progress import with_progress
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.mixture.members import Encoded, Member, Normals
 from discretemc.completers.mixture.recipes import Recipe

@@ -9,14 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles, slices
+from discretemc._utils.memory import require_memory
 from discretemc._utils.params import check_integer, optional_integer
-from discretemc._utils.runtime import (
-    RandomState,
-    require_memory,
-    run_in_threads,
-    seed_from,
-    thread_count,
-)
+from discretemc._utils.seeds import RandomState, seed_from
+from discretemc._utils.threads import run_in_threads, thread_count
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.latent.links import Links
 from discretemc.completers.latent.predictive import PredictiveCompleter, hedged

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from discretemc._kernels import mixture
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Singles, slices
 from discretemc._utils.records import record
-from discretemc._utils.runtime import run_in_threads
+from discretemc._utils.threads import run_in_threads
 from discretemc.completers.latent.links import Links
 from discretemc.completers.mixture.members import Encoded, Member, Normals
 from discretemc.completers.mixture.remembered import RememberedRows

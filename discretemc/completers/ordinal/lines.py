@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from discretemc._kernels import gibbs
 from discretemc._utils.arrays import Codes, Floats, Offsets, Singles
-from discretemc._utils.runtime import thread_count
+from discretemc._utils.threads import thread_count
 from discretemc.completers.latent.links import Links
 from discretemc.core.shards import Axis, Shard, Shards
 from discretemc.data.lines import Lines, group_sorted

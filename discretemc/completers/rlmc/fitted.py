@@ -7,7 +7,7 @@ import numpy as np
 
 from discretemc._utils.arrays import Floats, Offsets
 from discretemc._utils.records import record
-from discretemc._utils.runtime import thread_count
+from discretemc._utils.threads import thread_count
 from discretemc.completers.rlmc.cascade import Answers, Cascade
 from discretemc.completers.rlmc.columns import Columns, standardized
 from discretemc.completers.rlmc.held_out import Calibration

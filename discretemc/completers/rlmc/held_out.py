@@ -9,8 +9,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from discretemc._utils.arrays import Floats, Integers, Offsets
+from discretemc._utils.progress import with_progress
 from discretemc._utils.records import record
-from discretemc._utils.runtime import thread_count, with_progress
+from discretemc._utils.threads import thread_count
 from discretemc.completers.rlmc.cascade import Answers, Cascade
 from discretemc.completers.rlmc.columns import Columns, standardized
 from discretemc.completers.rlmc.lines import Cells, Rows

@@ -9,7 +9,8 @@ import pandas as pd
 from discretemc._utils.arrays import Codes, Floats, slices
 from discretemc._utils.caching import once_per_object
 from discretemc._utils.params import check_integer, check_number, optional_integer
-from discretemc._utils.runtime import RandomState, seed_from, thread_count
+from discretemc._utils.seeds import RandomState, seed_from
+from discretemc._utils.threads import thread_count
 from discretemc.completers.cold_start import ColdStartCompleter
 from discretemc.completers.rlmc import held_out
 from discretemc.completers.rlmc.cascade import Answers

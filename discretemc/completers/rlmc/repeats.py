@@ -3,7 +3,7 @@
 import numpy as np
 
 from discretemc._utils.arrays import Floats, Offsets
-from discretemc._utils.runtime import thread_count
+from discretemc._utils.threads import thread_count
 from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.completers.rlmc.sources import ESTIMATE, WEIGHT, Budget, Source, gather, row_lengths
 from discretemc.core.shards import Shards

@@ -11,7 +11,7 @@ from scipy.special import binom
 from discretemc._kernels import minors, set_sums
 from discretemc._utils.arrays import Codes, Floats, Offsets, slices
 from discretemc._utils.records import record
-from discretemc._utils.runtime import thread_count
+from discretemc._utils.threads import thread_count
 from discretemc.completers.rlmc.lines import Cells, Rows
 from discretemc.core.shards import LocalShards, Shards
 from discretemc.data.lines import stable_order

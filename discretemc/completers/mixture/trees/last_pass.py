@@ -6,7 +6,7 @@ import numpy as np
 
 from discretemc._utils.arrays import Bools, Floats, Integers, Singles
 from discretemc._utils.records import record
-from discretemc._utils.runtime import run_in_threads
+from discretemc._utils.threads import run_in_threads
 from discretemc.completers.latent.shapes import usual_range
 from discretemc.completers.mixture.trees.donors import Donors, fit_donors
 from discretemc.completers.mixture.trees.forests import (
