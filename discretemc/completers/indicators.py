@@ -159,7 +159,7 @@ class Indicators(WrappingCompleter):
         table, (plain, nominal) = np.zeros(shape), self.coding_.split(cols)
 
         def numbers(col: int) -> NDArray[Any]:
-            names = scales[scales.of(np.array([col]))[0]].names or ()
+            names = scales[scales.of(np.array([col], np.int32))[0]].names or ()
             is_in_words = levels is not None and wanted.isin(names).any()
             return pd.Index(names).get_indexer(wanted) if is_in_words else wanted.to_numpy(float)
 

@@ -87,7 +87,7 @@ def stacking_weights(errors: list[list[Singles]], n_cells: Integers, most_member
         gram = misses @ misses.T
         if gram.trace() > 1e-12:
             grams[col] = gram * (n_cells[col] * n_members / gram.trace())
-    grams += _CELLS_FROM_OTHER_COLUMNS * grams.sum(axis=0) / max(n_cells.sum(), 1)
+    grams += _CELLS_FROM_OTHER_COLUMNS * grams.sum(axis=0) / max(float(n_cells.sum()), 1)
     grams += _CELLS_FOR_EQUAL_WEIGHTS * np.eye(n_members)
     weights = np.column_stack(list(map(_least_error, grams)))
     # A member that counts for little in every column is not worth its pass over the rows.

@@ -229,7 +229,7 @@ class BayesianMixture(PredictiveCompleter):
                 every[:, categories] = chances * (1 - shares.sum())
                 yield cells[batch], levels, hedged(every)
         scale_of_cell = np.where(self._is_nominal(cols), -1, seen.scales.of(cols))
-        for scale in np.unique(scale_of_cell[scale_of_cell >= 0]):
+        for scale in np.unique(scale_of_cell[scale_of_cell >= 0]).tolist():
             levels, members = seen.scales[scale].levels, np.flatnonzero(scale_of_cell == scale)
             if not len(levels):
                 continue
@@ -343,7 +343,7 @@ def _fitted_rows(observations: Observations, seed: int) -> Integers:
     if len(rows) <= _MOST_FITTED_ROWS:
         return rows
     rng = np.random.default_rng([seed, 0])
-    chosen = [rng.choice(rows, _MOST_FITTED_ROWS, replace=False)]
+    chosen: list[Integers] = [rng.choice(rows, _MOST_FITTED_ROWS, replace=False)]
     enough = _MOST_FITTED_ROWS // 100
     for col in np.flatnonzero(observations.col_counts < len(rows) / 100):
         chosen.append(

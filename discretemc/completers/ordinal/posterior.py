@@ -74,7 +74,7 @@ class Margin:
             effects = self.prior.coefficients[self.features.pattern, layout.free]
             covariance += effects.T @ newcomers.covariance @ effects
         variances, axes = np.linalg.eigh(covariance)
-        return axes * np.sqrt(np.maximum(variances, 0))
+        return axes * np.sqrt(variances.clip(min=0))
 
     def fill_from_prior(
         self, lines: Integers, attributes: Singles | None, layout: Layout, rng: np.random.Generator

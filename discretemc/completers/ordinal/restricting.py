@@ -70,7 +70,7 @@ def with_restricted_rows(
     for kind, has_block in enumerate(kinds):
         rows = np.flatnonzero(kind_of_row.ravel() == kind)
         for is_in_group in _groups_out_of_reach(has_block, blocks):
-            line_of[np.ix_(rows, is_in_group)] = n_copies + np.arange(len(rows))[:, None]
+            line_of[rows[:, None], is_in_group] = n_copies + np.arange(len(rows))[:, None]
             n_copies += len(rows)
             sources.append(rows)
             usable.append(~blocks.is_apart[is_in_group].all(axis=0))
