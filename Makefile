@@ -52,16 +52,16 @@ $(VENV)/.library: pyproject.toml setup.py $(KERNELS) | $(VENV)/pyvenv.cfg
 
 # Only the extras' requirements are installed here, so the kernels are not compiled again.
 EXTRAS = $(PY) -c "import sys, tomllib; \
-	extras = tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']; \
+	extras = tomllib.load(open('$(1)/pyproject.toml', 'rb'))['project']['optional-dependencies']; \
 	print(*(need for name in sys.argv[1:] for need in extras[name]), sep='\n')"
 
 $(VENV)/.test: $(VENV)/.library $(addsuffix pyproject.toml,$(PLUGINS))
-	$(EXTRAS) plot dask excel parquet stats-files test > $@.txt
+	$(call EXTRAS,.) plot dask excel parquet stats-files test > $@.txt
 	$(PIP) --requirement $@.txt $(addprefix --editable ,$(PLUGINS))
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.test
-	$(EXTRAS) dev docs > $@.txt
+	$(call EXTRAS,.) dev docs > $@.txt
 	$(PIP) --requirement $@.txt
 	@touch $@
 

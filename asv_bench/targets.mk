@@ -10,6 +10,7 @@ NEW ?= HEAD
 ERROR_FACTOR ?= 1.005
 COST_FACTOR ?= 1.25
 
+PEERS ?= libmf myfm miceforest implicit surprise cmfrec smurff
 # Without these flags LIBMF builds without its vector code, and runs at half its speed.
 LIBMF_FLAGS ?= -O3 -march=native -DUSEAVX -DUSEOMP -fopenmp
 
@@ -36,10 +37,17 @@ bench-publish: install-dev
 	$(ASV) publish
 	@echo "To view it: cd asv_bench && $(abspath $(BIN))/asv preview"
 
-install-peers: install
-	CFLAGS="$(LIBMF_FLAGS)" CXXFLAGS="$(LIBMF_FLAGS)" LDFLAGS=-fopenmp \
-		$(PY) -m pip install --no-cache-dir libmf==0.9.2
-	$(PY) -m pip install --editable 'plugins/discretemc-peers[all]'
+install-peers: $(addprefix install-peer-,$(PEERS))
+
+# Most peers are built from source. One that fails is named, and the benchmarks leave it out.
+install-peer-%: install
+	@echo "Installing $*."
+	@$(call EXTRAS,plugins/discretemc-peers) $* > $(VENV)/.peer-$*.txt
+	@$(PEER_ENV) $(PIP) --requirement $(VENV)/.peer-$*.txt > $(VENV)/$*.log 2>&1 \
+		|| echo "SKIPPED $*, which could not be installed: see $(VENV)/$*.log"
+
+install-peer-libmf: PEER_ENV = PIP_NO_CACHE_DIR=1 \
+	CFLAGS="$(LIBMF_FLAGS)" CXXFLAGS="$(LIBMF_FLAGS)" LDFLAGS=-fopenmp
 
 bench-peers: install
 	$(PY) -m benchmarks $(SECTIONS)

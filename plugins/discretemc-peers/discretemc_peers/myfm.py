@@ -1,19 +1,16 @@
 """myFM's ordered probit factorisation machine."""
 
 import io
-import warnings
 from contextlib import redirect_stderr
 from typing import Any
 
 import numpy as np
+from myfm import MyFMOrderedProbit, RelationBlock
 from scipy import sparse
 from scipy.special import ndtr
 
 import discretemc as dmc
 from discretemc_peers.base import Peer, as_sparse, products, seed, with_offsets
-
-with warnings.catch_warnings(action="ignore"):  # it uses the deprecated pkg_resources
-    from myfm import MyFMOrderedProbit, RelationBlock
 
 
 class MyFM(Peer):
