@@ -11,7 +11,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from .simd cimport (
-    f32x8, flush_denormals, load8, mix64, prefetch, restore_denormals, splat8, store8, sum8,
+    f32x8, flush_denormals, load8, mix64, prefetch, restore_denormals, splat8, store8,
 )
 
 cdef extern from * nogil:
