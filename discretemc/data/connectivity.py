@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from discretemc._kernels import indexing
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers
 from discretemc._utils.records import record
-from discretemc._utils.runtime import single_threaded_blas
+from discretemc._utils.threads import single_threaded_blas
 from discretemc._utils.warning import warn_at_caller
 from discretemc.data.labels import plain
 from discretemc.data.observations import Observations

@@ -8,8 +8,10 @@ import numpy as np
 
 from discretemc._kernels import products
 from discretemc._utils.arrays import Codes, Floats, Offsets, Reals, Singles
+from discretemc._utils.memory import require_memory
 from discretemc._utils.params import check_choice, check_integer, check_number
-from discretemc._utils.runtime import RandomState, require_memory, thread_count
+from discretemc._utils.seeds import RandomState
+from discretemc._utils.threads import thread_count
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.cold_start import ColdStartCompleter
 from discretemc.completers.lowrank.algebra import padded_width

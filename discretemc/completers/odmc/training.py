@@ -7,8 +7,9 @@ import numpy as np
 
 from discretemc._kernels import sgd
 from discretemc._utils.arrays import Floats, Offsets, Singles
+from discretemc._utils.progress import with_progress
 from discretemc._utils.records import record
-from discretemc._utils.runtime import thread_count, with_progress
+from discretemc._utils.threads import thread_count
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.lowrank.algebra import padded_width
 from discretemc.completers.odmc.blocks import Blocks, Grid

@@ -7,7 +7,8 @@ import pandas as pd
 
 from discretemc._kernels import tall
 from discretemc._utils.arrays import Offsets
-from discretemc._utils.runtime import require_memory, with_progress
+from discretemc._utils.memory import require_memory
+from discretemc._utils.progress import with_progress
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.latent.segmenting import choose_links
 from discretemc.completers.ordinal.chain import Chain, Prior, Sampler, Side

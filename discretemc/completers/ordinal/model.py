@@ -10,8 +10,10 @@ import numpy as np
 
 from discretemc._kernels import gibbs
 from discretemc._utils.arrays import Codes, Floats, Singles
+from discretemc._utils.memory import require_memory
 from discretemc._utils.params import check_integer
-from discretemc._utils.runtime import RandomState, require_memory, seed_from, thread_count
+from discretemc._utils.seeds import RandomState, seed_from
+from discretemc._utils.threads import thread_count
 from discretemc.checkpoint import Checkpoint
 from discretemc.completers.ordinal.fitting import Plan, fit_posterior
 from discretemc.completers.ordinal.folding import (

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from discretemc._utils.arrays import Codes, Floats
-from discretemc._utils.runtime import thread_count
+from discretemc._utils.threads import thread_count
 from discretemc.completers.latent.links import Links
 from discretemc.completers.latent.predictive import PredictiveCompleter
 from discretemc.completers.ties.completer import TieCompleter
