@@ -31,7 +31,10 @@ def plain_conditional(fitted, chain, values, slots, col):
     seen = np.flatnonzero(~np.isnan(values) & (np.arange(len(values)) != col))
     scores, means, variances = np.empty((3, fitted.n_components))
     for k in range(fitted.n_components):
-        mean, cov = fitted.means[chain, k], np.linalg.inv(fitted.precisions[chain, k].astype(float))
+        mean, cov = (
+            means_of(fitted)[chain, k],
+            np.linalg.inv(precisions_of(fitted)[chain, k].astype(float)),
+        )
         scores[k] = fitted.blocks[chain, k // 8, 0, k % 8] + np.linalg.slogdet(cov)[1] / 2
         scores[k] += np.log(fitted.shares[chain, k, slots[slots >= 0]]).sum()
         if len(seen):
@@ -40,6 +43,20 @@ def plain_conditional(fitted, chain, values, slots, col):
         means[k] = mean[col] + slopes @ (values[seen] - mean[seen])
         variances[k] = cov[col, col] - slopes @ cov[seen, col]
     return softmax(scores), means, variances
+
+
+def items_of(mixtures):
+    """The parameters as [chain, component, item]."""
+    return np.concatenate(mixtures.blocks.transpose(1, 0, 3, 2), axis=1)[:, : mixtures.n_components]
+
+
+def means_of(mixtures):
+    return items_of(mixtures)[:, :, 1 : 1 + mixtures.n_latent]
+
+
+def precisions_of(mixtures):
+    d = mixtures.n_latent
+    return items_of(mixtures)[:, :, 1 + d : 1 + d + d * d].reshape(len(mixtures.blocks), -1, d, d)
 
 
 def started(latent, *arguments, **options):
@@ -75,8 +92,10 @@ def test_parameters_are_the_shrunk_moments_of_each_component():
     pooled = sum(scatters) / (len(latent) - 3)
     for k, rows in enumerate(groups):
         expected = (scatters[k] + 7 * pooled) / (len(rows) + 7) + 0.01 * np.eye(5)
-        assert np.linalg.inv(chains.mixtures.precisions[0, k]) == pytest.approx(expected, abs=1e-3)
-        assert chains.mixtures.means[0, k] == pytest.approx(rows.mean(axis=0), abs=5e-3)
+        assert np.linalg.inv(precisions_of(chains.mixtures)[0, k]) == pytest.approx(
+            expected, abs=1e-3
+        )
+        assert means_of(chains.mixtures)[0, k] == pytest.approx(rows.mean(axis=0), abs=5e-3)
         own = categories[chains.labels[0] == k, 0]
         counts = np.bincount(own[own >= 0], minlength=3) + 2 / 3
         assert chains.mixtures.shares[0, k, :3] == pytest.approx(counts / counts.sum(), abs=0.02)
@@ -86,13 +105,13 @@ def test_drawn_parameters_have_the_normal_wishart_moments():
     latent, categories = make_table(30, 3, hidden=0)
     chains = started(latent, categories, [3, 2], 1, range(4000), Prior(0, jitter=0))
     chains.run(1, draws_parameters=True)
-    covariance, precisions = np.cov(latent.T, bias=True), chains.mixtures.precisions[:, 0]
+    covariance, precisions = np.cov(latent.T, bias=True), precisions_of(chains.mixtures)[:, 0]
     mean = np.linalg.inv(covariance)
     spread = np.sqrt((mean**2 + np.outer(mean.diagonal(), mean.diagonal())) / 30)
     assert (precisions.mean(axis=0) - mean) / spread == pytest.approx(0, abs=0.06)
     assert precisions.std(axis=0) == pytest.approx(spread, rel=0.06)
     expected = covariance / (30 - 3 - 1)
-    assert np.cov(chains.mixtures.means[:, 0].T) == pytest.approx(
+    assert np.cov(means_of(chains.mixtures)[:, 0].T) == pytest.approx(
         expected, abs=0.1 * expected.max()
     )
 
@@ -102,7 +121,7 @@ def test_gaps_are_drawn_given_the_rest():
     latent[0, :2] = np.nan
     chains = started(latent, categories, [3, 2], 1, range(20000), Prior(0))
     chains.run(0)
-    mean, cov = chains.mixtures.means[0, 0], np.linalg.inv(chains.mixtures.precisions[0, 0])
+    mean, cov = means_of(chains.mixtures)[0, 0], np.linalg.inv(precisions_of(chains.mixtures)[0, 0])
     chains.run(1)
     slopes, drawn = cov[:2, 2] / cov[2, 2], chains.filled[:, 0, :2]
     assert drawn.mean(axis=0) == pytest.approx(

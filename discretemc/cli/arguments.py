@@ -41,24 +41,12 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("how the file is laid out (seldom needed)").add_argument
     add("--layout", choices=["wide", "long"], help="a table, or two ids and a value on each line")
     add("--columns", metavar="ROW,COL,VALUE", help="those three, by name or position")
-    add(
-        "--directed",
-        action="store_true",
-        default=None,
-        help="an edge list; a,b may differ from b,a",
-    )
-    add(
-        "--undirected",
-        dest="directed",
-        action="store_false",
-        default=None,
-        help="one where it cannot",
-    )
-    add(
-        "--duplicates",
-        choices=["first", "last", "mean", "sum"],
-        help="what to learn from a cell that a long file gives twice",
-    )
+    about = "an edge list; a,b may differ from b,a"
+    add("--directed", action="store_const", const=True, help=about)
+    about = "one where it cannot"
+    add("--undirected", dest="directed", action="store_const", const=False, help=about)
+    about = "what to learn from a cell that a long file gives twice"
+    add("--duplicates", choices=["first", "last", "mean", "sum"], help=about)
     add("--case", choices=["keep", "ignore"], help="whether Ann and ANN are two ids or one")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the columns have names")
     add("--header-rows", type=count, metavar="N", help="the number of rows in the header")

@@ -69,11 +69,11 @@ def _levels(texts: list[str], columns: Columns) -> dict[str | None, Any]:
         if listing not in _KINDS and len(set(map(as_word, values))) < max(2, len(values)):
             raise ValueError(f"--levels needs two or more different values, not {quoted(listing)}")
         numbers = [plain_number(value, ".") for value in values]
-        declared: Any = (
-            [as_stored(f"{float(n):.15g}") for n in numbers if n] if all(numbers) else values
-        )
+        declared: Any = values
         if listing in _KINDS:
             declared = listing
+        elif all(numbers):
+            declared = [as_stored(f"{float(number):.15g}") for number in numbers if number]
         levels[name] = declared if name else [*levels.get(None, []), declared]
     return levels
 

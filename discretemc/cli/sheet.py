@@ -100,7 +100,9 @@ class Sheet:
     def distinct(self, col: int) -> tuple[Integers, list[str]]:
         """A column as codes into its different texts."""
         if col not in self._distinct:
-            codes, cells = factorize(self.cells[col].to_numpy(object))
+            column = self.cells[col]
+            is_typed = column.dtype != object
+            codes, cells = pd.factorize(column) if is_typed else factorize(column.to_numpy())
             texts = list(map(as_text, cells.tolist()))
             if (is_null := codes < 0).any():
                 codes[is_null] = len(texts)

@@ -42,9 +42,9 @@ def _ridge(features: Floats, means: Floats, counts: Offsets) -> tuple[Floats, fl
 
 
 def _feature_table(features: SideFeatures | None, axis: Labels, width: int = 0) -> Floats:
-    return (
-        np.zeros((len(axis), width)) if features is None else features.of(axis.index).astype(float)
-    )
+    if features is None:
+        return np.zeros((len(axis), width))
+    return features.of(axis.index).astype(float)
 
 
 def _with_predicted_centers(units: Units, counts: Offsets, features: Floats) -> Units:

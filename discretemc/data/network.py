@@ -22,6 +22,11 @@ def cell_keys(rows: Integers, cols: Integers) -> Integers:
     return (rows.astype(np.int64) << 32) | cols
 
 
+def count_cells(rows: Integers, cols: Integers) -> int:
+    """The number of different pairs of codes."""
+    return len(pd.unique(cell_keys(rows, cols)))
+
+
 @once_per_object
 def _index_of_cells(network: Observations) -> pd.Index:
     return pd.Index(cell_keys(network.row_codes, network.col_codes))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from discretemc._utils.arrays import Bools, Floats, Integers
 from discretemc.core.protocol import offers
+from discretemc.data.network import cell_keys
 from discretemc.data.observations import Observations
 from discretemc.ranking.feedback import feedback_of, has_one_value
 from discretemc.ranking.recommending import recommend
@@ -63,10 +64,9 @@ def _list_scores(
         lists = recommend(completer, liked.row_labels[rows], longest, seen=history)
     row_codes, col_codes = liked.row_axis.encode(lists["row"]), liked.col_axis.encode(lists["col"])
     places = pd.Series(row_codes).groupby(row_codes).cumcount().to_numpy()
-    width = np.int64(liked.shape[1] + 1)  # so that an unknown column is no other row's last
     is_hit = np.zeros((len(rows), places.max(initial=0) + 1), bool)
     is_hit[np.searchsorted(rows, row_codes), places] = np.isin(
-        row_codes * width + col_codes, liked.row_codes * width + liked.col_codes
+        cell_keys(row_codes, col_codes), cell_keys(liked.row_codes, liked.col_codes)
     )
     scores = {}
     for name, (kind, n) in parts.items():

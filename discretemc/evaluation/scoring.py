@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from discretemc._utils.arrays import Floats
+from discretemc._utils.arrays import Floats, slices
 from discretemc.completers.indicators import fit_with_categories
 from discretemc.core.protocol import Completer, continuous_estimates, level_probabilities, offers
 from discretemc.core.wrapping import checked_answers
@@ -95,8 +95,8 @@ class _TestSet:
             return np.nan
         is_ordered = ~self.scales.is_nominal.repeat(self.scales.sizes)
         levels, total = np.unique(self.scales.levels[is_ordered]), 0.0
-        step = max(1, _PROBABILITIES_AT_ONCE // len(levels))
-        for part in np.split(cells, range(step, len(cells), step)):
+        for batch in slices(len(cells), max(1, _PROBABILITIES_AT_ONCE // len(levels))):
+            part = cells[batch]
             probabilities = level_probabilities(
                 self.completer, self.rows[part], self.cols[part], levels
             )

@@ -55,9 +55,8 @@ class Structure:
 
     def _has_no_mean(self, is_likeliest: Bools | bool) -> Bools:
         scales = self.read.schema.scales
-        return scales.is_nominal[scales.of_column] | (
-            is_likeliest & scales.is_closed[scales.of_column]
-        )
+        wants_mode = is_likeliest & scales.is_closed[scales.of_column]
+        return scales.is_nominal[scales.of_column] | wants_mode
 
     def _multilevel(self, groups: Groups, values: Floats, is_likeliest: Bools | bool) -> Multilevel:
         scales, is_nominal = self.read.schema.scales, self._has_no_mean(is_likeliest)

@@ -65,8 +65,8 @@ def upgraded_model(cls: type, attributes: Fields, version: int) -> Fields:
     return _apply(_MODEL_STEPS, names, attributes, version)
 
 
-# The steps, which run in the order in which they stand. One that needs a method's code imports it
-# itself, so that loading a model imports no other method.
+# The steps, which run in the order in which they stand. What they need is imported lazily, so
+# that loading a model imports no other method.
 
 
 @record_step("scales")

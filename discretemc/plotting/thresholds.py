@@ -53,9 +53,8 @@ def plot_thresholds(
         )
     scales = seen.scales
     if col is None:
-        scale = int(
-            (np.bincount(scales.of_column, minlength=len(scales)) * (scales.sizes > 1)).argmax()
-        )
+        n_columns = np.bincount(scales.of_column, minlength=len(scales))
+        scale = int((n_columns * (scales.sizes > 1)).argmax())
     else:
         scale = int(scales.of_column[chosen_codes(seen.col_axis, [col])[0]])
     levels, names = scales[scale].levels, scales[scale].names

@@ -204,11 +204,8 @@ def _nominal(cells: Distinct, reason: str, *, is_declared: bool = False) -> Verd
         return EMPTY
     categories = sorted(values, key=None if all(map(is_number, values)) else str)
     scale = replace(_in_words(categories), is_nominal=True)
-    if (
-        len(values) == 1
-        and not is_declared
-        and cells.counts[cells.is_answer].sum() < len(cells.codes)
-    ):
+    has_blanks = cells.counts[cells.is_answer].sum() < len(cells.codes)
+    if len(values) == 1 and has_blanks and not is_declared:
         return Verdict("predictor", TICKS, scale, is_guessed=True)
     return Verdict(
         "filled", reason + _aside(cells), scale, is_declared=is_declared, is_guessed=True

@@ -70,9 +70,8 @@ def _same_dtype(table: nw.DataFrame[Any], dtype: Any) -> pd.DataFrame:
         # Integers with nulls arrive as floats, which hold all but the largest exactly.
         if not (np.abs(block) >= LARGEST_EXACT_FLOAT).any():
             whole = np.nan_to_num(block.T).astype(str(dtype).lower(), order="C")
-            columns = map(
-                pd.arrays.IntegerArray, whole, np.ascontiguousarray(np.isnan(block.T)), strict=True
-            )
+            is_null = np.ascontiguousarray(np.isnan(block.T))
+            columns = map(pd.arrays.IntegerArray, whole, is_null, strict=True)
             return pd.DataFrame(dict(zip(table.columns, columns, strict=True)), copy=False)
     return pd.DataFrame({cells.name: _as_pandas(cells) for cells in table.iter_columns()})
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from discretemc._utils.arrays import Bools, Codes, Floats
 from discretemc._utils.records import record
+from discretemc.data.network import count_cells
 from discretemc.tables.columns import Verdict
 from discretemc.tables.errors import cell_error
 from discretemc.tables.evidence import is_whole
@@ -77,8 +78,7 @@ def check_times(column: pd.Series, times: Floats) -> None:
 
 
 def are_unique_pairs(groups: Codes, others: Any) -> bool:
-    codes, distinct = pd.factorize(others)
-    return len(pd.unique(groups.astype(np.int64) * len(distinct) + codes)) == len(groups)
+    return count_cells(groups, pd.factorize(others)[0]) == len(groups)
 
 
 def first_values(numbers: Floats, groups: Codes) -> tuple[Floats, Bools]:

@@ -144,10 +144,10 @@ def _read_column(cells: Cells, position: int, options: Options, is_id: bool) -> 
         return Verdict("id", "its name is that of an id")
     if is_numeric and scale:
         return Verdict.declared(scale)
+    if is_numeric and is_duration(column):
+        return Verdict("filled", "durations", declare("continuous"))
     if is_numeric:
-        return (
-            Verdict("filled", "durations", declare("continuous")) if is_duration(column) else None
-        )
+        return None
     cells.is_numeric[position] = False
     if not (needs_words or scale) and (verdict := _at_a_glance(column, position, options)):
         cells.pass_over(position)

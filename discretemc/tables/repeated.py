@@ -7,6 +7,7 @@ import pandas as pd
 
 from discretemc._utils.arrays import Bools, Codes, Floats
 from discretemc.data.labels import Labels
+from discretemc.data.network import cell_keys
 from discretemc.data.observations import Observations
 from discretemc.data.scales import Scales
 from discretemc.tables import grouping
@@ -57,7 +58,7 @@ class Groups:
         """The fills, with one value of a constant for each group: its own, if it has one."""
         cells = np.flatnonzero(self.is_constant[cols])
         groups, own_cols = self.of_row[rows[cells]], cols[cells]
-        keys = groups.astype(np.int64) * len(self.is_constant) + own_cols
+        keys = cell_keys(groups, own_cols)
         _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
         known = self.firsts[groups, own_cols]
         carried = values.copy()

@@ -64,9 +64,8 @@ def _as_integers(fills: Fills, dtype: np.dtype[Any]) -> NDArray[Any]:
         levels = levels[np.rint(levels).clip(low, high) == levels]
         cells = is_moved & (fills.scales.of(fills.cols) == scale)
         if len(levels):
-            whole[cells] = levels[
-                np.searchsorted((levels[1:] + levels[:-1]) / 2, fills.values[cells])
-            ]
+            midpoints = (levels[1:] + levels[:-1]) / 2
+            whole[cells] = levels[np.searchsorted(midpoints, fills.values[cells])]
     return whole.astype(dtype)
 
 

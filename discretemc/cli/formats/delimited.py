@@ -159,13 +159,17 @@ def _check_lengths(text: _Text, fewest: int, most: int) -> list[int]:
     return blank
 
 
-def _read_cells(text: _Text, fewest: int, width: int) -> pd.DataFrame:
+def _is_regular(text: _Text, width: int) -> bool:
+    """A quick test that every line has that many cells, from its separators and quotes alone."""
     delimiter = text.dialect.delimiter.encode()
-    # pandas pads a short line and cuts a long one in silence, so count each line's separators.
     skeleton = text.content.translate(None, bytes(set(range(256)) - set(delimiter + b'"\n')))
     regular = (delimiter * (width - 1) + b"\n") * (skeleton.count(b"\n") + 1)
-    is_regular = skeleton.replace(b'""', b"") + b"\n" == regular and not text.dialect.is_padded
-    blank = [] if is_regular else _check_lengths(text, fewest, width)
+    return skeleton.replace(b'""', b"") + b"\n" == regular and not text.dialect.is_padded
+
+
+def _read_cells(text: _Text, fewest: int, width: int) -> pd.DataFrame:
+    # pandas pads a short line and cuts a long one in silence.
+    blank = [] if _is_regular(text, width) else _check_lengths(text, fewest, width)
     cells = pd.read_csv(
         io.BytesIO(text.content),
         sep=text.dialect.delimiter,

@@ -22,10 +22,8 @@ _TOTALS = ("total", "totals", "grand total", "grand totals", "sum", "mean", "ave
 def _refuse_totals(sheet: Sheet) -> None:
     last = list(map(as_text, sheet.cells.iloc[-1]))
     col = int(np.argmax([bool(text) for text in last]))
-    if (
-        as_word(last[col]).removesuffix(":") in _TOTALS
-        and sheet.cells[col].eq(last[col]).sum() == 1
-    ):
+    is_named_total = as_word(last[col]).removesuffix(":") in _TOTALS
+    if is_named_total and sheet.cells[col].eq(last[col]).sum() == 1:
         raise ValueError(
             f"{sheet.place(len(sheet.cells) - 1, col)}: {quoted(last[col])} looks like a summary "
             "of the rows above; remove the line, or move it up if it is an ordinary row"
@@ -38,15 +36,13 @@ def read_file(options: Namespace) -> Layout:
     _refuse_totals(sheet)
     columns = None
     if options.columns:
-        columns = list(
-            map(sheet.keys.index, Columns(sheet.name, sheet.keys).find_all(options.columns))
-        )
+        names = Columns(sheet.name, sheet.keys).find_all(options.columns)
+        columns = [sheet.keys.index(name) for name in names]
         if len(columns) != 3 or len(set(columns)) != 3:
             raise ValueError("--columns takes three different columns: the two ids and the value")
     elif options.layout != "wide":
-        columns = long_columns(
-            sheet, is_told=options.layout == "long" or options.directed is not None
-        )
+        is_told = options.layout == "long" or options.directed is not None
+        columns = long_columns(sheet, is_told)
     layout: Layout
     if not columns:
         layout = Wide(sheet, options)

@@ -7,6 +7,7 @@ import pandas as pd
 from discretemc._utils.arrays import Integers
 from discretemc.cli.sheet import Sheet
 from discretemc.cli.spelling import is_number
+from discretemc.data.network import count_cells
 from discretemc.tables.evidence import is_named_as_id
 from discretemc.tables.spelling import as_word, is_gap
 
@@ -56,7 +57,7 @@ def _are_crossed(sheet: Sheet, ids: list[int]) -> bool:
     if not all(_may_be_ids(sheet, col) for col in ids):
         return False
     rows, cols = (_codes(sheet, col) for col in ids)
-    n_pairs = len(pd.unique(rows * (cols.max() + 1) + cols))
+    n_pairs = count_cells(rows, cols)
     fewer, more = sorted([rows.max() + 1, cols.max() + 1])
     return n_pairs >= 0.9 * len(rows) and more < len(rows) and fewer <= 0.75 * len(rows)
 

@@ -130,9 +130,9 @@ class Edges(Long):
     def _listed(self) -> pd.Index:
         rows, cols = self.lines.rows, self.lines.cols
         keys = cell_keys(rows, cols)
-        return pd.Index(
-            keys if self.matrix.directed else np.append(keys, cell_keys(cols, rows))
-        ).unique()
+        if not self.matrix.directed:
+            keys = np.append(keys, cell_keys(cols, rows))
+        return pd.Index(keys).unique()
 
     @cached_property
     def _lacks(self) -> tuple[bool, bool]:

@@ -23,6 +23,7 @@ from discretemc.cli.layouts.matrices import Answer, Entries, Lines, Pivot
 from discretemc.cli.messages import counted, quoted, say
 from discretemc.cli.sheet import Sheet
 from discretemc.cli.spelling import as_text
+from discretemc.data.network import count_cells
 from discretemc.tables import Schema
 from discretemc.tables.spelling import is_gap
 
@@ -36,8 +37,7 @@ _GLANCE = 10_000
 def _is_constant_within(cells: pd.Series, rows: Integers) -> bool:
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
     is_seen = ~np.array([is_gap(as_text(cell)) for cell in distinct], bool)[codes]
-    rows, codes = rows[is_seen], codes[is_seen]
-    return len(pd.unique(rows * len(distinct) + codes)) == len(pd.unique(rows))
+    return count_cells(rows[is_seen], codes[is_seen]) == len(pd.unique(rows[is_seen]))
 
 
 class Long:
@@ -243,7 +243,6 @@ class Long:
         columns.append(self.plain.respell(self.value_col, texts))
         cells = pd.DataFrame({n: pd.Series(c, dtype=c.dtype) for n, c in enumerate(columns)})
         kept = [self.ids[0].col, self.ids[1].col, self.value_col]
-        output = replace(
-            sheet, header=[[row[c] for c in kept] for row in sheet.header], cells=cells
-        )
+        header = [[row[col] for col in kept] for row in sheet.header]
+        output = replace(sheet, header=header, cells=cells)
         return Filled(output, [cells], int(np.sum(~is_seen & (texts != ""))), "on request")

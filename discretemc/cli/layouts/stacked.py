@@ -34,10 +34,8 @@ def stacked(
     mark = None
     if sheet.kind == "text":  # R takes a blank among the words of a text file for a word
         mark = "" if suffix in (".xlsx", ".parquet", ".sav", ".dta") else "NA"
-    blocks = []
-    for number, cells in enumerate(
-        [_with_gaps(sheet, draws[0], mark), *map(plain.with_fills, draws)]
-    ):
+    tables, blocks = [_with_gaps(sheet, draws[0], mark), *map(plain.with_fills, draws)], []
+    for number, cells in enumerate(tables):
         keys = pd.DataFrame({0: number, 1: np.arange(1, len(cells) + 1)})
         keys = keys.astype(str) if sheet.kind == "text" else keys
         blocks.append(pd.concat([keys, cells.reset_index(drop=True)], axis=1, ignore_index=True))

@@ -32,9 +32,8 @@ class FactorModel(ColdStartCompleter):
         return observations
 
     def _keep(self, fit: Estimate) -> None:
-        self.left_, self.right_ = (
-            np.vstack([side, np.zeros((1, fit.rank), np.float32)]) for side in (fit.left, fit.right)
-        )
+        unseen = np.zeros((1, fit.rank), np.float32)
+        self.left_, self.right_ = np.vstack([fit.left, unseen]), np.vstack([fit.right, unseen])
         self.row_effects_ = np.append(fit.row, 0.0)
         self.col_effects_ = np.append(fit.col, fit.intercept)
         self.rank_ = fit.rank

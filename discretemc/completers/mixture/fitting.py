@@ -58,9 +58,8 @@ def _held_out_errors(
             chances = own.category_probabilities((latent[seen], categories[seen]), col, n_threads)
             chances[np.arange(len(seen)), table[seen, col].astype(int)] -= 1
             errors[col].append(chances.ravel())
-    normals = Normals(
-        view.links, *(np.concatenate(each) for each in list(zip(*parts, strict=True))[1:])
-    )
+    _, *arrays = zip(*parts, strict=True)
+    normals = Normals(view.links, *map(np.concatenate, arrays))
     assert view.links.ends is not None
     low, high = view.links.ends[normals.cols].T  # so that a stray value does not set the weights
     misses = normals.expect(n_threads) / 2 - np.hstack(truths).clip(low, high) / 2

@@ -39,25 +39,11 @@ class Mixtures:
         blocks[:, :, 1 + n_latent + np.arange(n_latent) * (n_latent + 1)] = 1
         return cls(blocks, n_components, n_latent, offsets)
 
-    def _items(self, start: int, stop: int | None) -> Singles:
-        items = self.blocks[:, :, start:stop].swapaxes(2, 3)
-        return np.concatenate(list(items.swapaxes(0, 1)), axis=1)[:, : self.n_components]
-
-    @property
-    def means(self) -> Singles:
-        """[chain, component, column]."""
-        return self._items(1, 1 + self.n_latent)
-
-    @property
-    def precisions(self) -> Singles:
-        """[chain, component, column, column]."""
-        d = self.n_latent
-        return self._items(1 + d, 1 + d + d * d).reshape(len(self.blocks), -1, d, d)
-
     @cached_property
     def shares(self) -> Singles:
         """[chain, component, category], with the nominal columns end to end."""
-        return np.exp(self._items(1 + self.n_latent + self.n_latent**2, None))
+        logs = self.blocks[:, :, 1 + self.n_latent + self.n_latent**2 :].swapaxes(2, 3)
+        return np.exp(np.concatenate(list(logs.swapaxes(0, 1)), axis=1)[:, : self.n_components])
 
     def slots(self, categories: Codes) -> Codes:
         """Each category's position among the shares; -1 for a gap or one that has no share."""

@@ -92,15 +92,15 @@ class View:
 
     def with_indicators(self, table: Floats, most: int) -> View:
         """With an indicator for each of the commonest categories, but for each column's first."""
-        found = [np.empty((0, 4))]
+        found = [np.empty((0, 3))]
         for col in self.nominal:
             counts = np.bincount(_observed(table[:, col]).astype(int), minlength=1)
             others = np.argsort(-counts, kind="stable")[1:]
             others = others[counts[others] >= _FEWEST_FOR_INDICATOR]
             shares = counts[others] / max(int(counts.sum()), 1)
-            found.append(np.column_stack([np.full(len(others), col), others, shares, -shares]))
+            found.append(np.column_stack([np.full(len(others), col), others, shares]))
         every = np.concatenate(found)
-        chosen = every[np.sort(np.argsort(every[:, 3], kind="stable")[:most])]
+        chosen = every[np.sort(np.argsort(-every[:, 2], kind="stable")[:most])]
         return View(self.numeric, self.links, self.nominal, chosen[:, :2].astype(int), chosen[:, 2])
 
 
@@ -116,11 +116,9 @@ def _link(values: Floats, shape: Shape) -> Segments:
     """Ramps only. For a learned shape they join some of the values at their normal scores."""
     if not len(values) or values.min() == values.max():
         return segment(values, Scale(), len(values))._replace(cuts=np.array([-1.0, 1.0]))
-    fixed = segment(
-        values, Scale(), len(values), Shape.STRAIGHT if shape == Shape.LEARNED else shape
-    )
     if shape != Shape.LEARNED:
-        return fixed
+        return segment(values, Scale(), len(values), shape)
+    fixed = segment(values, Scale(), len(values), Shape.STRAIGHT)
     distinct, counts = np.unique(values.clip(*fixed.ends), return_counts=True)
     if len(distinct) == 2:
         return fixed

@@ -75,8 +75,6 @@ class Columns:
         return Units(0 * self.mean, self.size, self.logs)
 
     def clip(self, estimates: Floats, cols: Codes) -> Floats:
-        if np.isinf(self.low).all() and np.isinf(self.high).all():
-            return estimates
         return np.clip(estimates, self.low.take(cols), self.high.take(cols))
 
     def own_influence(self, cells: Cells, units: Units) -> Floats:

@@ -35,7 +35,7 @@ class Rows(Lines):
     def of_shard(cls, shard: Shard) -> Rows:
         """The shard's rows, and then an empty line that stands for any unknown row."""
         seen, span = shard.observations, shard.span
-        rows = seen.row_codes - np.int32(span.start) if span.start else seen.row_codes
+        rows = seen.row_codes - np.int32(span.start)
         codes = np.arange(span.start, span.stop + 1, dtype=np.int32)
         return cls.of_entries(rows, seen.col_codes, seen.values, codes, seen.shape[1])
 
