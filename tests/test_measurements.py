@@ -202,3 +202,15 @@ def test_a_loose_relation_does_not_carry_a_logarithm_out_of_range(method):
     table = pd.DataFrame({"cause": cause, "effect": np.where(cause < 1, effect, np.nan)})
     fills = method().fit(table).predict(np.flatnonzero(cause >= 1), "effect")
     assert fills.max() < 1.2 * effect.max()
+
+
+def test_a_mean_enters_the_thin_top_of_a_link_only_with_the_median():
+    values = np.random.default_rng(0).lognormal(0, 1.5, 100_000)
+    own = segment(values, Scale(), len(values))
+    offsets, lines = np.array([0, len(own.cuts)]), (np.array([part]) for part in own[4:])
+    links = Links(np.zeros(2, np.int32), offsets, *own[:4], *lines)
+    sure, vague = links.expect(np.array([3.7, 0]), np.array([0.3, 3]), np.zeros(2, np.int32), 1)
+    assert sure == pytest.approx(np.exp(1.5 * 3.7), rel=0.15)
+    spread = np.exp(4.5 * ndtri(np.arange(0.5, 1000) / 1000))
+    low, high = (spread.clip(max=top).mean() for top in np.quantile(values, [0.999, 0.9999]))
+    assert low < vague < high < 0.7 * spread.clip(max=values.max()).mean()

@@ -230,3 +230,10 @@ def test_counts_pass_the_highest_seen_only_as_far_as_a_straight_line_goes():
     assert to_values(scores, cols, units)[1] > 10_000
     expected = [to_values(scores, cols, units)[0], 400, counts.mean() + 30 * counts.std()]
     np.testing.assert_allclose(to_estimates(scores, cols, units, seen.scales), expected)
+
+
+def test_few_epochs_suffice_on_a_tall_matrix_of_ratings():
+    planted = make_ratings(3000, 300, rank=6, density=0.1, noise=0.7, skew=0.5, random_state=3)
+    short, long = (dmc.ODMC(n_epochs=n, random_state=0).fit(planted.train) for n in (None, 40))
+    assert len(short.loss_history_) == 16
+    assert error(short, planted.test) < error(long, planted.test) + 0.002

@@ -41,13 +41,13 @@ _TABLE_DENSITY = 0.25
 _PILOT_SHARE, _MOST_PILOT_EPOCHS = 0.4, 8
 
 
-def _default_epochs(n_entries: int, is_slow: bool, is_ratings: bool) -> int:
+def _default_epochs(n_entries: int, is_slow: bool, is_ratings: bool, is_network: bool) -> int:
     """Ratings need the fewest epochs, since a few levels tell little beyond the strong factors."""
     for fewest_entries, n_epochs in _EPOCHS_ON_RATINGS.items():
         if is_ratings and n_entries >= fewest_entries:
             return n_epochs
     if n_entries < _LARGE:
-        return 40
+        return 24 if is_network else 40  # in trials on ties, more only fitted their noise
     return 24 if is_slow else 14
 
 
@@ -141,7 +141,7 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
     momentum : float
         The share of a vector's last step that is added to its next, below 1.
     n_epochs : int, optional
-        Passes over the entries. By default 40; on large data 8 to 24.
+        Passes over the entries. By default 40; on networks and large data 8 to 24.
     checkpoint : path, optional
         A file to which a long fit saves itself, and from which it resumes.
     random_state : int or Generator, optional
@@ -241,7 +241,7 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
         # Tables, and matrices with thin rows or columns, go on gaining for longer than the rest.
         is_slow = min(prior.mean_count for prior in priors) < _THIN or not priors[0].uses_counts
         is_ratings = not is_slow and bool(entries.outline.scales.is_closed.all())
-        n_epochs = _default_epochs(n_entries, is_slow, is_ratings)
+        n_epochs = _default_epochs(n_entries, is_slow, is_ratings, entries.outline.is_network)
         n_epochs = n_epochs if self.n_epochs is None else check_integer("n_epochs", self.n_epochs)
         momentum = check_number("momentum", self.momentum, 0, 0.999)
         copies = 3 + 2 * (momentum > 0)

@@ -74,8 +74,9 @@ class Plan:
 
     @property
     def n_held(self) -> int:
-        """The first sweeps hold the priors, which would shrink to fit factors that are random."""
-        return min(_HELD_SWEEPS, self.n_sweeps // 8)
+        """The first sweeps hold the priors, which would shrink to fit factors that are random.
+        With many entries they are not random for long."""
+        return min(2 if self.may_end_early else _HELD_SWEEPS, self.n_sweeps // 8)
 
     @property
     def n_warmup(self) -> int:

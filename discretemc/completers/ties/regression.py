@@ -71,6 +71,8 @@ def _ridge(design: Floats, targets: Floats) -> tuple[Floats, Floats]:
 def _weights(design: Floats, targets: Floats, n_basic: int) -> Floats:
     """Weights for the first predictors, with the others as far as they are clearly a help."""
     basic, basic_errors = _ridge(design[:, :n_basic], targets)
+    if n_basic == design.shape[1]:
+        return basic
     full, full_errors = _ridge(design, targets)
     gains = basic_errors - full_errors
     clear_gain = _CLEAR_GAIN * gains.std() / np.sqrt(len(gains))
@@ -123,8 +125,8 @@ class TieRegression:
         center, unit = float(units.center[0]), float(units.spread[0])
         estimates, design = _design(kept, estimate, held.row_codes, held.col_codes, center, unit)
         trust = np.ones(len(held))
-        if has_long_tail(kept):  # the variance of a count grows with its mean
-            trust = np.sqrt(center / np.maximum(estimates, center / 10))
+        if has_long_tail(kept):  # large counts are the noisiest, but also make up most of the error
+            trust = (center / np.maximum(estimates, center / 10)) ** 0.25
         errors = (held.values - estimates) / unit
         weights = _weights(design * trust[:, None], errors * trust, 1 if kept.directed else 2)
         return cls(center, unit, weights, np.ones(2))
