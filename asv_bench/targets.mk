@@ -46,6 +46,8 @@ install-peer-%: install
 	@$(PEER_ENV) $(PIP) --requirement $(VENV)/.peer-$*.txt > $(VENV)/$*.log 2>&1 \
 		|| echo "SKIPPED $*, which could not be installed: see $(VENV)/$*.log"
 
+# Where it finds nvcc, implicit builds for CUDA, which the comparisons do not use.
+install-peer-implicit: PEER_ENV = IMPLICIT_DISABLE_CUDA=1
 install-peer-libmf: PEER_ENV = PIP_NO_CACHE_DIR=1 \
 	CFLAGS="$(LIBMF_FLAGS)" CXXFLAGS="$(LIBMF_FLAGS)" LDFLAGS=-fopenmp
 
