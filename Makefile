@@ -21,7 +21,7 @@ test-baseline: install
 	DISCRETEMC_KERNELS=baseline $(PYTEST) tests
 
 test-install: install-dev
-	$(PYTEST) tests/packaging/check_installs.py
+	$(PY) -m pytest -q --timeout 900 tests/packaging/check_installs.py
 
 test-memory: install-dev
 	$(PY) tests/packaging/check_memory.py

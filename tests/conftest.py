@@ -7,6 +7,7 @@ from hypothesis import settings
 import discretemc as dmc
 from benchmarks import data
 from discretemc import _kernels
+from discretemc.completers.ordinal import fitting
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
@@ -34,6 +35,12 @@ def real_split(data_folder):
         return train, frame[frame[column] == "test"]
 
     return split
+
+
+@pytest.fixture
+def short_chains(monkeypatch):
+    """For tests that do not judge accuracy: on small data, a default chain takes a second."""
+    monkeypatch.setattr(fitting, "_default_sweeps", lambda n_entries, n_cells: 40)
 
 
 @pytest.fixture(params=_kernels.runnable_builds())

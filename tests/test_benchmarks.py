@@ -19,12 +19,15 @@ def _importable(monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
 
 
+@pytest.mark.usefixtures("short_chains")
 def test_quick_mode_adds_each_section_to_the_table_and_plot(tmp_path):
+    from benchmarks.__main__ import main
     from benchmarks.sections import SECTIONS
 
-    for sections in (["recommend"], [name for name in SECTIONS if name != "recommend"]):
-        command = [sys.executable, "-m", "benchmarks", "--quick", "--output", tmp_path, *sections]
-        subprocess.run(command, cwd=ROOT, check=True)
+    options = ["--quick", "--output", str(tmp_path)]
+    command = [sys.executable, "-m", "benchmarks", *options, "recommend"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    main([*options, *(name for name in SECTIONS if name != "recommend")])
     results = pd.concat(pd.read_csv(tmp_path / f"{name}.csv") for name in SECTIONS)
     assert (results["ours_seconds"] > 0).all()
     assert (

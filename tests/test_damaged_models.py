@@ -88,6 +88,7 @@ def unnoticed_damage(model):
     return unnoticed
 
 
+@pytest.mark.usefixtures("short_chains")
 def test_every_array_of_a_new_model_is_checked(tmp_path):
     unnoticed = {}
     for name, model in new_models():

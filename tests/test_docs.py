@@ -45,6 +45,7 @@ def code_of(page):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if code_of(p) and p.name not in RUN_ELSEWHERE], ids=lambda p: p.stem
 )
+@pytest.mark.usefixtures("short_chains")
 def test_the_code_on_a_page_runs(page):
     namespace = {"__name__": "__main__"}
     for block in code_of(page):

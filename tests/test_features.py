@@ -18,7 +18,7 @@ class FromAge(dmc.OnlineCompleter):
     def ages(self, entries):
         if entries.row_features is None:
             return np.zeros(entries.shape[0] + 1)
-        return np.append(entries.row_features.of(entries.row_labels)[:, 0], 0)
+        return np.append(entries.row_features.of(entries.row_labels)[:, 0], np.float64(0))
 
     def fit_codes(self, observations):
         ages = self.ages(observations)[observations.row_codes]

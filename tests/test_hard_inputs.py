@@ -88,6 +88,7 @@ def test_one_observed_cell(name):
 
 
 @each_method
+@pytest.mark.usefixtures("short_chains")
 def test_every_way_to_write_a_gap_and_every_memory_layout(name):
     def every_entry_stored(index_dtype):
         matrix = sparse.csr_array(RATINGS)
@@ -141,6 +142,7 @@ def threaded_estimates(name):
 
 @each_method
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.usefixtures("short_chains")
 def test_one_seed_gives_one_result_in_threads_and_in_a_forked_child(name):
     expected = threaded_estimates(name)
     with ThreadPoolExecutor(2) as threads:

@@ -155,6 +155,7 @@ def test_links_are_offered_within_a_community_and_never_to_oneself_or_a_partner(
     assert np.mean(pairs[:, 0] // 25 == pairs[:, 1] // 25) > 0.9
 
 
+@pytest.mark.usefixtures("short_chains")
 def test_the_benchmark_runs(capsys):
     from benchmarks.networks import main
 

@@ -12,6 +12,7 @@ from papers.printed import PRINTED
 from papers.tables import tables, with_tables
 
 
+@pytest.mark.usefixtures("short_chains")
 def test_a_quick_run_writes_every_table_and_figure_and_resumes(tmp_path, capsys):
     quick, folder = ["--quick", "--output", str(tmp_path)], tmp_path / "quick"
     assert main(quick) == 0

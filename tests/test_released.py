@@ -18,6 +18,7 @@ RELEASED = Path(__file__).parent / "released"
 
 
 @pytest.mark.parametrize("page", sorted(RELEASED.glob("*/*.txt")), ids=lambda page: page.stem)
+@pytest.mark.usefixtures("short_chains")
 def test_the_code_of_a_released_page_runs_unchanged(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
