@@ -237,3 +237,10 @@ def test_few_epochs_suffice_on_a_tall_matrix_of_ratings():
     short, long = (dmc.ODMC(n_epochs=n, random_state=0).fit(planted.train) for n in (None, 40))
     assert len(short.loss_history_) == 16
     assert error(short, planted.test) < error(long, planted.test) + 0.002
+
+
+def test_a_short_fit_goes_on_if_the_ratings_have_little_noise():
+    planted = make_ratings(1000, 600, rank=10, density=0.12, noise=0.2, random_state=3)
+    default, short = (dmc.ODMC(n_epochs=n, random_state=0).fit(planted.train) for n in (None, 16))
+    assert (len(default.loss_history_), len(short.loss_history_)) == (32, 16)
+    assert error(default, planted.test) < error(short, planted.test)

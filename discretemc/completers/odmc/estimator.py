@@ -41,14 +41,21 @@ _TABLE_DENSITY = 0.25
 _PILOT_SHARE, _MOST_PILOT_EPOCHS = 0.4, 8
 
 
-def _default_epochs(n_entries: int, is_slow: bool, is_ratings: bool, is_network: bool) -> int:
-    """Ratings need the fewest epochs, since a few levels tell little beyond the strong factors."""
-    for fewest_entries, n_epochs in _EPOCHS_ON_RATINGS.items():
-        if is_ratings and n_entries >= fewest_entries:
-            return n_epochs
-    if n_entries < _LARGE:
-        return 24 if is_network else 40  # in trials on ties, more only fitted their noise
-    return 24 if is_slow else 14
+def _default_epochs(entries: Entries, rows: Prior, cols: Prior, may_hurry: bool) -> tuple[int, int]:
+    """The number of epochs, and that if the data turn out to have little noise.
+
+    Tables, and matrices with thin rows or columns, go on gaining for longer than the rest. Noisy
+    ratings need the fewest epochs, and on ties more only fit the noise.
+    """
+    n_entries, outline = entries.row_counts.sum(), entries.outline
+    is_slow = min(rows.mean_count, cols.mean_count) < _THIN or not rows.uses_counts
+    if may_hurry and not is_slow and outline.scales.is_closed.all():
+        for fewest_entries, n_epochs in _EPOCHS_ON_RATINGS.items():
+            if n_entries >= fewest_entries:
+                return n_epochs, 2 * n_epochs
+    if n_entries >= _LARGE:
+        return (24, 24) if is_slow else (14, 14)
+    return (24, 40) if may_hurry and outline.is_network else (40, 40)
 
 
 def _is_table(row_counts: Offsets, col_counts: Offsets) -> bool:
@@ -228,7 +235,7 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
         form.update(values, **params)
         return cls(**form)
 
-    def _settings(self, entries: Entries, priors: tuple[Prior, Prior]) -> Settings:
+    def _settings(self, entries: Entries, priors: tuple[Prior, Prior], n_epochs: int) -> Settings:
         def optional(name: str, *, high: float = np.inf, strict: bool = False) -> float | None:
             value = getattr(self, name)
             return None if value is None else check_number(name, value, 0, high, strict=strict)
@@ -238,16 +245,11 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
         n_entries, shape = int(entries.row_counts.sum()), entries.outline.shape
         rank = min(32 if n_entries >= _LARGE else 16, max(min(shape) - 1, 1))
         rank = rank if self.rank is None else check_integer("rank", self.rank)
-        # Tables, and matrices with thin rows or columns, go on gaining for longer than the rest.
-        is_slow = min(prior.mean_count for prior in priors) < _THIN or not priors[0].uses_counts
-        is_ratings = not is_slow and bool(entries.outline.scales.is_closed.all())
-        n_epochs = _default_epochs(n_entries, is_slow, is_ratings, entries.outline.is_network)
         n_epochs = n_epochs if self.n_epochs is None else check_integer("n_epochs", self.n_epochs)
         momentum = check_number("momentum", self.momentum, 0, 0.999)
         copies = 3 + 2 * (momentum > 0)
         require_memory(4 * copies * sum(shape) * padded_width(rank), f"ODMC at rank {rank:,}")
-        rate = default_learning_rate(*priors, n_epochs, is_ratings)
-        rate = rate if adaptive else _PAPER_LEARNING_RATE
+        rate = default_learning_rate(*priors, n_epochs) if adaptive else _PAPER_LEARNING_RATE
         return Settings(
             rank=rank,
             n_epochs=n_epochs,
@@ -271,11 +273,15 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
         row_counts, col_counts = entries.row_counts, entries.col_counts
         uses_counts = not _is_table(row_counts, col_counts)
         priors = Prior.of(row_counts, uses_counts), Prior.of(col_counts, uses_counts)
-        settings = self._settings(entries, priors)
+        may_hurry = self.step_rule == "adaptive" and self.learning_rate is None
+        lengths = _default_epochs(entries, *priors, may_hurry)
+        settings, longer = (self._settings(entries, priors, n_epochs) for n_epochs in lengths)
         entries, units = _prepared(entries, settings.biases)
         intervals = Intervals.of(entries.outline.scales, units)
         with Checkpoint(self, entries) as checkpoint:
-            training = Training(entries, intervals, priors, settings, checkpoint, self.n_jobs)
+            training = Training(
+                entries, intervals, priors, settings, longer, checkpoint, self.n_jobs
+            )
             rows, cols, self.state_, self.settings_ = training.run(self.progress)
         del training  # its packed entries are the largest thing in memory
         self.rows_ = Side.of(rows, row_counts, row_counts, self.state_.row_prior, settings.rank)

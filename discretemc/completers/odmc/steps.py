@@ -12,7 +12,8 @@ _RATE_TIMES_EPOCHS = 0.85
 _LARGEST_STEP = 0.2
 _BIAS_RATE = 0.45
 _LAST_STEP_SHARE = 0.02
-_SHORT_FIT = 20  # epochs
+_SHORT_FIT, _SHORTEST_FITS = 20, 10  # epochs
+_FULL_LINE = 100  # entries
 _WARM_UP_SHARE, _FIRST_PENALTY_SHARE = 0.3, 0.2
 _PENALTY_FACTOR = 0.85
 _MOST_VECTORS_FOR_SPECTRUM = 1024
@@ -44,12 +45,12 @@ def noise_edge(rows: Prior, cols: Prior) -> float:
     return float(rows.mean_count**-0.5 + cols.mean_count**-0.5)
 
 
-def default_learning_rate(rows: Prior, cols: Prior, n_epochs: int, is_ratings: bool) -> float:
+def default_learning_rate(rows: Prior, cols: Prior, n_epochs: int) -> float:
     """A rate at which signal has the time to grow from the small start, and noise has not."""
     aspect = max(rows.mean_count / cols.mean_count, cols.mean_count / rows.mean_count)
-    # A short fit's steps are long already, and on noisy data longer ones shake the busier side.
-    aspect = min(aspect, 3 if n_epochs < _SHORT_FIT and is_ratings else 100)
-    effort = (noise_edge(rows, cols) / 0.2) ** 1.5 * aspect**0.15
+    if n_epochs <= _SHORTEST_FITS and min(rows.mean_count, cols.mean_count) >= _FULL_LINE:
+        aspect = min(aspect, 3)  # these steps are long already, and more would shake the busy side
+    effort = (noise_edge(rows, cols) / 0.2) ** 1.5 * min(aspect, 100) ** 0.15
     return _RATE_TIMES_EPOCHS / min(n_epochs, 40) * effort
 
 

@@ -23,6 +23,7 @@ _DIVERGED_LOSS = 1e3
 _WORK_PER_CALL = 2e9  # entries times width: under a second, so that Ctrl-C is prompt
 _LEAST_NOISE = 1e-8
 _THRESHOLD_PULL = 12.0
+_LITTLE_NOISE = 0.3  # of the variance
 
 
 class DivergedError(ArithmeticError):
@@ -147,7 +148,11 @@ def _sweep(
 
 
 class Training:
-    """One fit: the entries are packed once, however often the descent has to start again."""
+    """One fit: the entries are packed once, however often the descent has to start again.
+
+    A fit that turns out to leave little noise goes on with the ``longer`` settings, since faint
+    factors then show, and they take longer to learn.
+    """
 
     def __init__(
         self,
@@ -155,10 +160,12 @@ class Training:
         intervals: Intervals,
         priors: tuple[Prior, Prior],
         settings: Settings,
+        longer: Settings,
         checkpoint: Checkpoint,
         n_jobs: int | None,
     ) -> None:
         self.intervals, self.priors, self.settings = intervals, priors, settings
+        self.longer = longer
         self.checkpoint, self.seed, self.n_jobs = checkpoint, checkpoint.seed, n_jobs
         counts = entries.row_counts, entries.col_counts
         self.n_entries = int(counts[0].sum())
@@ -181,12 +188,18 @@ class Training:
             raise DivergedError  # as the interrupted fit found
         if saved and saved["share"] > share:
             saved = None
-        settings = replace(self.settings, learning_rate=self.settings.learning_rate * share)
-        cols, state, counts = self._start(saved)
-        rotations = np.random.default_rng(self.seed).integers(
-            self.grid.size, size=settings.n_epochs
+        settings, longer = (
+            replace(each, learning_rate=each.learning_rate * share)
+            for each in (self.settings, self.longer)
         )
-        for epoch in with_progress(range(len(state.losses), settings.n_epochs), "ODMC", progress):
+        cols, state, counts = self._start(saved)
+        rotations = np.random.default_rng(self.seed).integers(self.grid.size, size=longer.n_epochs)
+        for epoch in with_progress(range(len(state.losses), longer.n_epochs), "ODMC", progress):
+            # The last epochs are left out: in those the loss falls by fitting noise.
+            if 2 * min(state.losses[: 3 * self.settings.n_epochs // 4], default=1) < _LITTLE_NOISE:
+                settings = longer
+            if epoch == settings.n_epochs:
+                break
             penalty = settings.regularization
             if penalty is None:
                 state.penalty = self.penalty_rule.next(state.penalty, state.noise, cols.vectors)
