@@ -23,9 +23,7 @@ _DISCRETE_ITERATIONS = 12
 
 def _level_tables(scales: Scales, units: Units) -> tuple[Singles, Codes, Offsets, Singles]:
     """Each column's levels in standard scores, as ``rounding.pull_to_levels`` takes them."""
-    col_of_scale = np.zeros(len(scales), np.int32)
-    col_of_scale[scales.of_column] = np.arange(len(scales.of_column))
-    levels = units.standardize(scales.levels, col_of_scale.repeat(scales.sizes))
+    levels = units.standardize(scales.levels, scales.column_of_slot())
     grids = np.tile(np.array([[0], [1], [0]], np.float32), len(scales))
     is_even = np.zeros(len(scales), bool)
     for scale, own in enumerate(np.split(levels, scales.offsets[1:-1])):

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtr
 
 from discretemc._kernels import indexing
-from discretemc._utils.arrays import Bools, Codes, Floats, Integers
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, slices
 from discretemc._utils.records import record
 from discretemc._utils.threads import single_threaded_blas
 from discretemc._utils.warning import warn_at_caller
@@ -109,8 +109,8 @@ def _standard_scores(observations: Observations) -> sparse.csr_array:
 def _gram(matrix: sparse.csr_array) -> Floats:
     n_rows, n_cols = matrix.shape
     gram, step = np.zeros((n_cols, n_cols)), _CELLS_AT_ONCE // n_cols
-    for start in range(0, n_rows, step):
-        dense = matrix[start : start + step].toarray()
+    for rows in slices(n_rows, step):
+        dense = matrix[rows].toarray()
         gram += dense.T @ dense
     return gram
 
@@ -162,8 +162,7 @@ def _is_mostly_one_group(observations: Observations) -> bool:
     is_near_row, is_near_col = (np.zeros(size, bool) for size in observations.shape)
     is_near_row[rows[cols == int(counts.argmax())]] = True
     step = _ENTRIES_AT_ONCE + len(counts)
-    for start in range(0, len(rows), step):
-        part = slice(start, start + step)
+    for part in slices(len(rows), step):
         is_near_col[cols[part].compress(is_near_row.take(rows[part]))] = True
         if counts[~is_near_col].sum() < _LEAST_SHARE * len(observations):
             return True

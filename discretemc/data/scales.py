@@ -177,6 +177,12 @@ class Scales:
         """The scale of each column code."""
         return self.of_any_column.take(cols)
 
+    def column_of_slot(self) -> Codes:
+        """For each slot, a column that is on its scale."""
+        col_of_scale = np.zeros(len(self), np.int32)
+        col_of_scale[self.of_column] = np.arange(len(self.of_column))
+        return col_of_scale.repeat(self.sizes)
+
     def is_discrete(self, cols: Codes) -> Bools:
         return (self.sizes > 0).take(self.of(cols))
 

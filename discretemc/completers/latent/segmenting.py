@@ -1,13 +1,14 @@
 """Choose each column's link, and its segments, from the values seen."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Offsets
+from discretemc._utils.arrays import Bools, Codes, Floats, Integers, Offsets, slices
 from discretemc.completers.latent.links import Links
 from discretemc.completers.latent.shapes import (
     Shape,
@@ -55,7 +56,7 @@ class Segments(NamedTuple):
 def has_steps_only(scale: Scale, n_entries: float) -> bool:
     """Whether a scale is closed, and short enough for each level to have a step of its own."""
     most = max(_ALWAYS_STEPS, min(_MOST_STEPS, n_entries / 5))
-    return not scale.is_open and 0 < len(scale.levels) <= most
+    return scale.is_closed and len(scale.levels) <= most
 
 
 def _first_of_each_segment(counts: Floats, n: int, may_rise: bool) -> Integers:
@@ -154,11 +155,10 @@ def segment(
 def _sample(shard: Shard, rate_of_column: Floats) -> tuple[Codes, Floats]:
     """Entries chosen by their cell alone, so that any split into shards gives the same ones."""
     entries, parts = shard.observations, []
-    for start in range(0, len(entries), _SAMPLE_SIZE):
-        part = slice(start, start + _SAMPLE_SIZE)
+    for part in slices(len(entries), _SAMPLE_SIZE):
         cols = entries.col_codes[part]
         luck = pd.util.hash_array(cell_keys(entries.row_codes[part], cols)) >> np.uint64(11)
-        parts.append(start + np.flatnonzero(luck < rate_of_column[cols] * 2.0**53))
+        parts.append(part.start + np.flatnonzero(luck < rate_of_column[cols] * 2.0**53))
     chosen = np.concatenate(parts) if parts else slice(0)
     return entries.col_codes[chosen], entries.values[chosen]
 
@@ -194,8 +194,7 @@ def _own_values(shard: Shard, is_wanted: Bools) -> Iterator[tuple[int, Floats, S
 
 
 def _options(values: Floats, scale: Scale) -> list[Shape]:
-    is_closed = len(scale.levels) > 0 and not scale.is_open
-    return [Shape.LEARNED] if is_closed else possible_shapes(values)
+    return [Shape.LEARNED] if scale.is_closed else possible_shapes(values)
 
 
 def _own_options(shard: Shard, has_own_link: Bools) -> dict[int, list[Shape]]:
@@ -232,14 +231,19 @@ def _choose_shapes(
     return {col: shapes[col] for col in options}
 
 
-def _packed(links: list[Segments], of_column: Codes, col_counts: Offsets) -> Links:
+def joined(links: list[Segments], of_column: Codes) -> Links:
+    """The links, end to end."""
     offsets = np.cumsum([0] + [len(link.cuts) for link in links], dtype=np.int64)
     parts = list(zip(*links, strict=True))
-    lows, highs, counts, cuts = map(np.concatenate, parts[:4])
-    link_of_slot = np.repeat(np.arange(len(links)), np.diff(offsets))
-    in_use = np.bincount(of_column[:-1], col_counts, len(links))
-    counts *= (in_use / np.maximum(np.bincount(link_of_slot, counts), 1))[link_of_slot]
-    return Links(of_column, offsets, lows, highs, counts, cuts, *map(np.array, parts[4:]))
+    return Links(of_column, offsets, *map(np.concatenate, parts[:4]), *map(np.array, parts[4:]))
+
+
+def _counted(each: list[Segments], of_column: Codes, col_counts: Offsets) -> Links:
+    """The links, with counts that add up to the entries of the columns that use them."""
+    links = joined(each, of_column)
+    in_use = np.bincount(of_column[:-1], col_counts, len(each))
+    ratios = in_use / np.maximum(np.bincount(links.link_of_slot, links.counts), 1)
+    return replace(links, counts=links.counts * ratios[links.link_of_slot])
 
 
 def choose_links(entries: Entries, by_column: Shards[Shard]) -> Links:
@@ -272,11 +276,11 @@ def choose_links(entries: Entries, by_column: Shards[Shard]) -> Links:
                 scale, col_counts[members], n_rows, cols[part], values[part]
             )
 
-    of_column = scales.of(np.append(np.arange(n_cols), -1).astype(np.int32))
+    of_column = scales.of_any_column.copy()
     of_column[:-1][stands_alone] = len(scales) + np.arange(stands_alone.sum())
     has_own_link = stands_alone | is_only_column
     if has_own_link.any():
         shapes = _choose_shapes(by_column, has_own_link, (n_rows, n_cols))
         for own in by_column.map(_own_links, has_own_link, shapes):
             links |= {int(of_column[col]): link for col, link in own.items()}
-    return _packed([links[k] for k in range(len(links))], of_column, col_counts)
+    return _counted([links[k] for k in range(len(links))], of_column, col_counts)

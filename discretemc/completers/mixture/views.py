@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from discretemc._utils.arrays import Codes, Floats, Integers, Reals, Singles
 from discretemc._utils.records import record
 from discretemc.completers.latent.links import Links
-from discretemc.completers.latent.segmenting import Segments, segment
+from discretemc.completers.latent.segmenting import Segments, joined, segment
 from discretemc.completers.latent.shapes import Shape, possible_shapes, straightest_shapes
 from discretemc.data.scales import Scale
 
@@ -135,10 +135,7 @@ def _link(values: Floats, shape: Shape) -> Segments:
 def links_for(columns: list[Floats], shapes: list[Shape]) -> Links:
     """A link for each of those columns of values."""
     links = list(map(_link, columns, shapes, strict=True)) or [_link(np.empty(0), Shape.LEARNED)]
-    offsets = np.cumsum([0] + [len(link.cuts) for link in links], dtype=np.int64)
-    parts = list(zip(*links, strict=True))
-    of_column = np.append(np.arange(len(columns)), 0).astype(np.int32)
-    return Links(of_column, offsets, *map(np.concatenate, parts[:4]), *map(np.array, parts[4:]))
+    return joined(links, np.append(np.arange(len(columns)), 0).astype(np.int32))
 
 
 def choose_views(table: Floats, n_categories: Integers) -> list[View]:

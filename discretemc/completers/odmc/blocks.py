@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from discretemc._kernels import sgd
-from discretemc._utils.arrays import Offsets, Words
+from discretemc._utils.arrays import Offsets, Words, slices
 from discretemc.completers.odmc.intervals import Intervals
 from discretemc.core.shards import balanced_cuts
 from discretemc.data.observations import Observations
@@ -104,8 +104,7 @@ class Blocks:
         cursors = offsets.copy()
         entries = np.zeros((len(seen) + sgd.PADDING, 2), np.uint32)
         slot_counts = np.zeros(len(intervals.scales.levels) + 1, np.int64)
-        for start in range(0, len(seen), _CHUNK):
-            part = slice(start, start + _CHUNK)
+        for part in slices(len(seen), _CHUNK):
             rows, cols = seen.row_codes[part], seen.col_codes[part]
             words = intervals.targets(seen.values[part], cols)
             sgd.scatter(rows, cols, words, row_keys, col_keys, cursors, entries, slot_counts)

@@ -9,7 +9,7 @@ import numpy as np
 from discretemc._kernels import products
 from discretemc._utils.arrays import Codes, Floats, Offsets, Reals, Singles
 from discretemc._utils.memory import require_memory
-from discretemc._utils.params import check_choice, check_integer, check_number
+from discretemc._utils.params import check_choice, check_number, optional_integer
 from discretemc._utils.seeds import RandomState
 from discretemc._utils.threads import thread_count
 from discretemc.checkpoint import Checkpoint
@@ -244,8 +244,8 @@ class ODMC(TieCompleter, ColdStartCompleter, OnlineCompleter):
         adaptive = self.step_rule == "adaptive"
         n_entries, shape = int(entries.row_counts.sum()), entries.outline.shape
         rank = min(32 if n_entries >= _LARGE else 16, max(min(shape) - 1, 1))
-        rank = rank if self.rank is None else check_integer("rank", self.rank)
-        n_epochs = n_epochs if self.n_epochs is None else check_integer("n_epochs", self.n_epochs)
+        rank = optional_integer("rank", self.rank) or rank
+        n_epochs = optional_integer("n_epochs", self.n_epochs) or n_epochs
         momentum = check_number("momentum", self.momentum, 0, 0.999)
         copies = 3 + 2 * (momentum > 0)
         require_memory(4 * copies * sum(shape) * padded_width(rank), f"ODMC at rank {rank:,}")

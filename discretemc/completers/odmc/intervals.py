@@ -65,10 +65,7 @@ class Intervals:
 
     @classmethod
     def of(cls, scales: Scales, units: Units) -> Intervals:
-        col_of_scale = np.zeros(len(scales), np.int32)
-        col_of_scale[scales.of_column] = np.arange(len(scales.of_column))
-        sizes = scales.sizes[scales.sizes > 0]
-        slot_cols = np.repeat(col_of_scale, scales.sizes)
+        sizes, slot_cols = scales.sizes[scales.sizes > 0], scales.column_of_slot()
         positions = _compress(units.standardize(scales.levels, slot_cols))
         scale = np.repeat(np.arange(len(sizes)), sizes + 1)
         below = np.arange(len(positions)) + np.repeat(np.arange(len(sizes)), sizes)

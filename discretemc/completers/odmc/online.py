@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from discretemc._kernels import indexing, sgd
-from discretemc._utils.arrays import Bools, Offsets, Singles
+from discretemc._utils.arrays import Bools, Offsets, Singles, slices
 from discretemc.completers.odmc.blocks import Blocks, Grid
 from discretemc.completers.odmc.factors import KEEP, CountWeights, Factors
 from discretemc.completers.odmc.intervals import Intervals
@@ -146,8 +146,7 @@ def fold_in(
     steps = [replace(step, largest=min(step.largest, safe)) for step in steps]
     table = intervals.table(state.fractions, settings.margin_at(state.noise))
     at_once = 2 ** (32 - (n_cols - 1).bit_length())
-    for start in range(0, n_rows, at_once):
-        span = slice(start, min(start + at_once, n_rows))
+    for span in slices(n_rows, at_once):
         blocks = Blocks.by_column(known, span, intervals)
         weights = CountWeights.of(known.row_counts[span], state.row_prior)
         for step in steps:

@@ -1,4 +1,4 @@
-"""The Bayesian ordinal model, which is the default method."""
+"""The Bayesian ordinal model."""
 
 from discretemc.completers.ordinal.model import BayesianOrdinal
 

@@ -11,7 +11,7 @@ import numpy as np
 from discretemc._kernels import gibbs
 from discretemc._utils.arrays import Codes, Floats, Singles
 from discretemc._utils.memory import require_memory
-from discretemc._utils.params import check_integer
+from discretemc._utils.params import check_integer, optional_integer
 from discretemc._utils.seeds import RandomState, seed_from
 from discretemc._utils.threads import thread_count
 from discretemc.checkpoint import Checkpoint
@@ -107,11 +107,11 @@ class BayesianOrdinal(LatentTieCompleter):
 
         ``attributes`` is a pair of row and column features, to use in place of the entries' own.
         """
-        rank = None if self.rank is None else check_integer("rank", self.rank, 0)
+        rank = optional_integer("rank", self.rank, 0)
         if rank is not None and rank > gibbs.MOST_WIDTH - 2:
             require_memory(40 * sum(entries.outline.shape) * rank, f"a fit of rank {rank:,}")
             raise ValueError(f"rank must be at most {gibbs.MOST_WIDTH - 2}, not {rank:,}")
-        n_sweeps = None if self.n_sweeps is None else check_integer("n_sweeps", self.n_sweeps)
+        n_sweeps = optional_integer("n_sweeps", self.n_sweeps)
         plan, n_threads = Plan.choose(entries, rank, n_sweeps), thread_count(self.n_jobs)
         outline = entries.outline
         if attributes is not None:

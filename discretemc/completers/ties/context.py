@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from discretemc._utils.arrays import Codes, Floats
+from discretemc._utils.arrays import Codes, Floats, slices
 from discretemc._utils.caching import once_per_object
 from discretemc.data.holdout import hash_uniform
 from discretemc.data.network import values_at
@@ -50,8 +50,7 @@ class Context:
         """How far each cell's two nodes agree on the partners that they share, and the logarithm
         of how many those are."""
         agreement, n_shared = np.empty((2, len(rows)))
-        for start in range(0, len(rows), _CELLS_AT_ONCE):
-            cells = slice(start, start + _CELLS_AT_ONCE)
+        for cells in slices(len(rows), _CELLS_AT_ONCE):
             shared = self.attitudes[rows[cells]] * self.attitudes[cols[cells]]
             agreement[cells], n_shared[cells] = shared.sum(axis=1), np.diff(shared.indptr)
         return np.column_stack([agreement / (n_shared + _PRIOR_TIES), np.log1p(n_shared)])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._utils.arrays import Codes, Floats, Integers
+from discretemc._utils.arrays import Codes, Floats, Integers, slices
 from discretemc._utils.caching import once_per_object
 from discretemc._utils.records import record
 from discretemc.completers.ties.context import context_of, reverse_values
@@ -138,8 +138,7 @@ class TieRegression:
         lowest, highest = network.scales.clip(np.array([-np.inf, np.inf]), np.zeros(2, np.int32))
         lowest, highest = lowest + _END_MARGIN * self.unit, highest - _END_MARGIN * self.unit
         values = np.empty(len(rows))
-        for start in range(0, len(rows), _CELLS_AT_ONCE):
-            cells = slice(start, start + _CELLS_AT_ONCE)
+        for cells in slices(len(rows), _CELLS_AT_ONCE):
             estimates, design = _design(
                 network, estimate, rows[cells], cols[cells], self.center, self.unit
             )
