@@ -35,7 +35,9 @@ def git_url_of_the_sdists_files(clone):
 
 
 def test_the_demo_and_the_readme_run_from_a_git_url_and_from_a_wheel(tmp_path, monkeypatch):
-    monkeypatch.setenv("PIP_CACHE_DIR", str(tmp_path / "cache"))  # where pip keeps what it built
+    # pip keeps there the wheel that it builds from a URL which names a commit.
+    monkeypatch.setenv("PIP_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("PIP_NO_CACHE_DIR", raising=False)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
 
@@ -47,13 +49,12 @@ def test_the_demo_and_the_readme_run_from_a_git_url_and_from_a_wheel(tmp_path, m
         example = (ROOT / "README.md").read_text().split("```python\n")[1].split("```")[0]
         assert str(tmp_path / "env") in python("-c", f"{example}\nprint(dmc.__file__)")
 
-    url = git_url_of_the_sdists_files(tmp_path / "clone")
-    python("-m", "pip", "install", url)
+    python("-m", "pip", "install", git_url_of_the_sdists_files(tmp_path / "clone"))
     check_the_main_job()
 
-    python("-m", "pip", "wheel", "--no-deps", url)
+    (wheel,) = tmp_path.glob("cache/wheels/**/discretemc-*.whl")
     python("-m", "pip", "uninstall", "--yes", "discretemc")
-    python("-m", "pip", "install", *tmp_path.glob("*.whl"))
+    python("-m", "pip", "install", wheel)
     check_the_main_job()
 
     # No extra is installed here.
