@@ -55,7 +55,7 @@ def _default_epochs(entries: Entries, rows: Prior, cols: Prior, may_hurry: bool)
                 return n_epochs, 2 * n_epochs
     if n_entries >= _LARGE:
         return (24, 24) if is_slow else (14, 14)
-    return (24, 40) if may_hurry and outline.is_network else (40, 40)
+    return (24, 24) if may_hurry and outline.is_network else (40, 40)
 
 
 def _is_table(row_counts: Offsets, col_counts: Offsets) -> bool:
