@@ -17,6 +17,7 @@ _MOST_NAMED = 10
 _MOST_GROUPINGS = 50
 _FEWEST_ROWS = 10
 _CHANCE = 1e-4
+_NEIGHBOURS_PER_ROW = 3
 
 
 def report_unfilled(read: Reading, has_gap: Bools) -> None:
@@ -61,13 +62,12 @@ def blank_groups(read: Reading, is_gap: Bools) -> list[BlankGroup]:
     found = []
     for by in groupings:
         codes = _groups(read, by, step)
-        is_grouped = codes >= 0
+        is_grouped, places = codes >= 0, _places(read, by, step)
         for group in np.flatnonzero(np.bincount(codes[is_grouped]) >= _FEWEST_ROWS):
             is_member = codes == group
             blank = np.flatnonzero(sample[is_member].all(axis=0) & is_pending)
-            n_blank = sample[:, blank][is_grouped].sum(axis=0)
-            size, n_rows = int(is_member.sum()), int(is_grouped.sum())
-            blank = blank[_log_chance(size, n_rows, n_blank) < limit]
+            chances = [_log_chance(is_member, is_grouped, sample[:, col], places) for col in blank]
+            blank = blank[np.less(chances, limit)]
             if not len(blank):
                 continue
             all_codes = _groups(read, by, 1)
@@ -79,10 +79,27 @@ def blank_groups(read: Reading, is_gap: Bools) -> list[BlankGroup]:
     return found
 
 
-def _log_chance(size: int, n_rows: int, n_blank: Integers) -> Floats:
-    """The log of the chance that so many rows, drawn at random, are all among the blank ones."""
-    among_blank = gammaln(n_blank + 1) - gammaln(n_blank - size + 1)
-    return np.asarray(among_blank - gammaln(n_rows + 1) + gammaln(n_rows - size + 1))
+def _log_chance(is_member: Bools, is_grouped: Bools, is_blank: Bools, places: Floats) -> float:
+    """The log of the chance that the group's rows, if drawn at random from those near it, are all
+    blank. Blanks that only grow commoner along a scale are then no surprise at its end."""
+    size, distances = is_member.sum(), np.nan_to_num(np.abs(places - places[is_member.argmax()]))
+    # Levels nearer than the nearest answer may be skipped too, so they are no comparison.
+    nearest_answer = distances[is_grouped & ~is_blank].min(initial=np.inf)
+    others = np.flatnonzero(is_grouped & ~is_member & (distances >= nearest_answer))
+    farthest = np.sort(distances[others])[: _NEIGHBOURS_PER_ROW * size].max(initial=0)
+    near = others[distances[others] <= farthest]
+    among_blank, among_all = (
+        gammaln(n + size + 1) - gammaln(n + 1) for n in (is_blank[near].sum(), len(near))
+    )
+    return float(among_blank - among_all)
+
+
+def _places(read: Reading, by: int, step: int) -> Floats:
+    """Where each row lies on the column's scale; all in one place if that has no order."""
+    column = read.schema.columns[by]
+    if column.kind != "ordered" or not column.is_used:
+        return np.zeros(len(read.cells[::step]))
+    return read.cells[::step, np.searchsorted(read.schema.used, by)]
 
 
 def _groups(read: Reading, by: int, step: int) -> Integers:
