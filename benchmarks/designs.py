@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from scipy.stats import norm
+from scipy.stats import norm, poisson
 
 from benchmarks.analyses import Estimates, glm, mean_of, pick, regression
 
@@ -142,7 +142,7 @@ def two_slopes(
     *,
     n_rows: int = 500,
     n_predictors: int = 3,
-    x1: Callable[[pd.Series], pd.Series] = lambda x: x,
+    x1: Callable[[pd.Series], pd.Series | np.ndarray] = lambda x: x,
     x1_mean: float = 0.0,
     noise: Callable[[Generator, int], np.ndarray] = standard_normal,
 ) -> Design:
@@ -227,6 +227,84 @@ def likert(cuts: Sequence[float], n_items: int = 4, n_rows: int = 400) -> Design
     return Design(draw, analyse, truth | {"x": 0.4 * norm.pdf(cuts).sum()})
 
 
+def study_of(
+    predictors: Callable[[Generator, int], pd.DataFrame],
+    slopes: dict[str, float],
+    means: dict[str, float],
+    n_rows: int = 600,
+    *,
+    is_yes_no: bool = False,
+) -> Design:
+    """An outcome y with those slopes. Every column but the first, age, is hidden according to it.
+
+    ``means`` are the true means of some predictors.
+    """
+
+    def draw(rng: Generator) -> pd.DataFrame:
+        table = predictors(rng, n_rows)
+        signal = table[list(slopes)] @ pd.Series(slopes)
+        y = rng.binomial(1, expit(signal)) if is_yes_no else signal + rng.standard_normal(n_rows)
+        table, age = table.assign(y=y), table["age"]
+        return table.assign(**{c: hidden_by(table[c], age, rng, -1.6) for c in table.columns[1:]})
+
+    def analyse(table: pd.DataFrame) -> Estimates:
+        fit = partial(glm, family="logistic") if is_yes_no else regression
+        own = {f"mean {name}": mean_of(table[name]) for name in means}
+        return own | fit(table["y"], pick(table, *slopes))
+
+    return Design(draw, analyse, {f"mean {name}": mean for name, mean in means.items()} | slopes)
+
+
+def health(rng: Generator, n_rows: int) -> pd.DataFrame:
+    """Yes/no answers of 10% to 20%, and a count that is mostly zero."""
+    age, bmi, *latent = correlated(n_rows, 6, 0.3, rng).to_numpy().T
+    shares = {"smokes": 0.2, "diabetes": 0.1, "asthma": 0.15}
+    answers = {name: 1 * (latent[k] > norm.isf(shares[name])) for k, name in enumerate(shares)}
+    visits = rng.poisson(3, n_rows) * (latent[3] > norm.isf(0.4))
+    return pd.DataFrame({"age": age, "bmi": bmi, **answers, "visits": visits})
+
+
+def shop(rng: Generator, n_rows: int) -> pd.DataFrame:
+    """Most order nothing. Only those who order pay, and only they can return anything."""
+    age, income, wish = correlated(n_rows, 3, 0.3, rng).to_numpy().T
+    orders = (1 + rng.poisson(2, n_rows)) * (wish > norm.isf(0.4))
+    paid, returns = orders * rng.gamma(6, 1 / 6, n_rows), rng.binomial(orders, 0.3)
+    columns = {"income": income, "orders": orders, "paid": paid, "returns": returns}
+    return pd.DataFrame({"age": age} | columns)
+
+
+def clusters(rng: Generator, n_rows: int) -> pd.DataFrame:
+    """Four kinds of people, whom no column names."""
+    centres = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
+    table = correlated(n_rows, 4, 0.3, rng).set_axis(["age", "a", "b", "c"], axis=1)
+    table[["a", "b", "c"]] = centres[rng.integers(4, size=n_rows)] + 0.4 * table[["a", "b", "c"]]
+    return table
+
+
+def curves(rng: Generator, n_rows: int) -> pd.DataFrame:
+    """Measurements that are a square, a wave and a product of others."""
+    age, a, *noise = rng.standard_normal((5, n_rows))
+    exact = {"square": a**2, "wave": np.sin(2 * a), "product": a * age}
+    measured = {name: exact[name] + 0.4 * noise[k] for k, name in enumerate(exact)}
+    return pd.DataFrame({"age": age, "a": a} | measured)
+
+
+def work(rng: Generator, n_rows: int) -> pd.DataFrame:
+    """Hours and pay that are zero without a job, and two rare answers."""
+    age, school, *latent = correlated(n_rows, 5, 0.25, rng).to_numpy().T
+    hours = rng.gamma(9, 1 / 9, n_rows) * (latent[0] > norm.isf(0.45))
+    pay = hours * np.exp(0.3 * school + 0.3 * rng.standard_normal(n_rows))
+    answers = {"union": 1 * (latent[1] > norm.isf(0.15)), "abroad": 1 * (latent[2] > norm.isf(0.1))}
+    return pd.DataFrame({"age": age, "school": school, "hours": hours, "pay": pay} | answers)
+
+
+def laboratory(rng: Generator, n_rows: int) -> pd.DataFrame:
+    """Skewed concentrations, and the ratio of two of them."""
+    age, *latent = correlated(n_rows, 4, 0.4, rng).to_numpy().T
+    a, b, c = np.exp(0.5 * np.array(latent))
+    return pd.DataFrame({"age": age, "a": a, "b": b, "c": c, "ratio": a / (a + b)})
+
+
 WEAK_SLOPES = (0.5, -0.3, 0.3, 0.2, -0.2, 0.2, 0, 0)
 DESIGNS = {
     "dropout": dropout(),
@@ -247,7 +325,6 @@ DESIGNS = {
     "counts": generalized("poisson", {"y": "x"}),
     "category": category((0.4, 0.3, 0.3), (0, 1, -0.5)),
     "likert": likert((-1.3, -0.5, 0.2, 1.0)),
-    # These played no part in the choice of the method's settings.
     "skewed-predictor": two_slopes(
         {"x1": "y"}, x1=lambda x: np.exp(0.6 * x), x1_mean=np.exp(0.6**2 / 2)
     ),
@@ -256,4 +333,18 @@ DESIGNS = {
     "yes-no-small": generalized("logistic", {"y": "x", "z": "x"}, n_rows=150),
     "five-categories": category((0.3, 0.1, 0.25, 0.2, 0.15), (0, 1, -0.5, 0.5, 0)),
     "ceiling": likert((-2.0, -1.4, -0.8, 0.0), n_items=3, n_rows=200),
+    "health": study_of(
+        health, {"age": 0.3, "bmi": 0.3, "smokes": 0.6, "visits": 0.15}, {"diabetes": 0.1}
+    ),
+    "shop": study_of(shop, {"age": 0.3, "income": 0.3, "paid": 0.25}, {"paid": 1.2}),
+    "clusters": study_of(clusters, {"age": 0.3, "a": 0.5, "b": -0.3}, {"a": 0.0}),
+    "curves": study_of(curves, {"age": 0.3, "a": 0.5, "square": 0.3}, {"square": 1.0}),
+    # These played no part in the choice of the method's settings.
+    "work": study_of(work, {"school": 0.3, "pay": 0.5, "union": 0.4}, {"hours": 0.45}, 800),
+    "laboratory": study_of(
+        laboratory, {"age": 0.4, "a": -0.6, "c": 0.4}, {"a": np.exp(0.125)}, 500, is_yes_no=True
+    ),
+    "count-of-events": two_slopes(
+        {"x1": "y"}, n_rows=300, x1=lambda x: poisson.ppf(norm.cdf(x), 1.5), x1_mean=1.5
+    ),
 }

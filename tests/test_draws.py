@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import discretemc as dmc
 from benchmarks import validity
-from benchmarks.designs import DESIGNS
+from benchmarks.designs import DESIGNS, health
 from benchmarks.imputations import energy_distance
 from discretemc.completers.mixture.draws_regression import LinearFit, LogisticFit
 from discretemc.core.convergence import split_rhat
@@ -52,6 +52,50 @@ def test_intervals_cover(name):
     # Limits for 25 repetitions: a valid method fails each less than once in a hundred seeds.
     assert (figures["coverage"] >= 0.8).all()
     assert (figures["bias"].abs() < 0.6).all()
+
+
+def test_many_idle_predictors_do_not_inflate_a_columns_variance():
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(10):
+        truth = rng.standard_normal((300, 31))
+        table = truth.copy()
+        table[200:, 0] = np.nan
+        ratios.append(np.array(draws_of(table, 4))[:, 200:, 0].var() / truth[:200, 0].var())
+    assert np.mean(ratios) == pytest.approx(1, abs=0.1)
+
+
+def test_tree_donors_keep_the_slope_of_a_column_that_is_mostly_zero():
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(4):  # one table's ratio has a standard deviation of 0.025
+        truth = health(rng, 4000)
+        truth["y"] = 0.3 * truth["visits"] + rng.standard_normal(4000)
+        draws = draws_of(truth.mask(rng.random(truth.shape) < 0.3), 4)
+        assert draws[0]["y"].isin(truth["y"]).all()  # so these are no regressions
+        whole, *slopes = (np.polyfit(own["visits"], own["y"], 1)[0] for own in (truth, *draws))
+        ratios.append(np.mean(slopes) / whole)
+    assert np.mean(ratios) == pytest.approx(1, abs=0.035)
+
+
+def test_only_a_sure_relation_is_followed_far_past_the_values_seen():
+    def farthest_draw(noise):
+        rng = np.random.default_rng(0)
+        x = np.append(np.geomspace(40, 10, 10), rng.standard_normal(60))
+        y = np.where(x < 9, x + noise * rng.standard_normal(70), np.nan)
+        return np.mean([draw["y"][0] for draw in draws_of(pd.DataFrame({"x": x, "y": y}))])
+
+    assert farthest_draw(noise=0.01) == pytest.approx(40, rel=0.05)
+    assert farthest_draw(noise=2) < 10
+
+
+@pytest.mark.filterwarnings("error")
+def test_blanks_that_grow_commoner_along_a_scale_are_no_skipped_group():
+    level = np.repeat(np.arange(6), [200, 150, 80, 40, 20, 12])
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"level": level, "x": rng.standard_normal(len(level))})
+    is_blank = rng.random(len(level)) < np.take([0.05, 0.1, 0.4, 0.7, 0.85, 1], level)
+    draws_of(table.assign(x=table["x"].mask(is_blank)), 2)
+    with pytest.warns(UserWarning, match="blank for a whole group"):
+        draws_of(table.assign(x=table["x"].mask(level >= 4)), 2)
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R with mice")

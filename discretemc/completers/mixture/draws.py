@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from discretemc._utils.arrays import Bools, Codes, Floats, Integers
-from discretemc._utils.runtime import require_memory, single_threaded_blas
+from discretemc._utils.memory import require_memory
+from discretemc._utils.threads import single_threaded_blas
 from discretemc._utils.warning import warn_at_caller
 from discretemc.completers.mixture.draws_chained import ChainedSampler, Equations, uninformed_pairs
 from discretemc.completers.mixture.draws_joint import (

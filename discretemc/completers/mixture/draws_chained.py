@@ -6,7 +6,7 @@ import numpy as np
 
 from discretemc._utils.arrays import Bools, Floats, Integers, Singles
 from discretemc.completers.mixture.draws_joint import gaussian_fills
-from discretemc.completers.mixture.draws_regression import draw_categories, draw_numbers
+from discretemc.completers.mixture.draws_regression import draw_categories, draw_numbers, is_skewed
 from discretemc.completers.mixture.views import View
 
 _MOST_INDICATORS = 100
@@ -24,6 +24,11 @@ def uninformed_pairs(table: Floats) -> Bools:
         rows = table[is_seen[:, col]]
         is_uninformed[col] = varies & ~(np.fmax.reduce(rows) > np.fmin.reduce(rows))
     return is_uninformed
+
+
+def are_common(codes: Integers) -> Bools:
+    """For each distinct value, whether it is so common that it is a level or a pile."""
+    return np.bincount(codes) >= max(_COMMON_COUNT, _COMMON_SHARE * len(codes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,7 @@ class Equation:
     terms: Integers
     first_terms: Integers
     is_categorical: bool
+    is_skewed: bool
 
 
 class Equations:
@@ -92,6 +98,7 @@ class Equations:
                 np.flatnonzero(is_used),
                 np.flatnonzero(is_used & ~np.isin(col_of_term, order[place:])),
                 col in view.nominal or len(distinct) <= 2,
+                is_skewed(table[seen, col]),
             )
             self.equations.append(equation)
 
@@ -151,17 +158,17 @@ class ChainedSampler:
 
     def _draw_numbers(
         self, equation: Equation, seen: Singles, wanted: Singles
-    ) -> tuple[Floats, Singles]:
+    ) -> tuple[Floats, Floats]:
         """A donor's value is taken as it is if the draw is out of bounds, or if it is near the
         draw and a common one, such as a level or a zero."""
         n_seen, outcome = len(equation.seen), equation.scores[0, equation.codes]
-        is_common = np.bincount(equation.codes) >= max(_COMMON_COUNT, _COMMON_SHARE * n_seen)
+        is_common = are_common(equation.codes)
         # Values that are copied need closer donors than residuals do.
         is_copied = is_common[equation.codes].mean() > 0.2
         reach = int(n_seen**0.5 / 2 if is_copied else 2 * n_seen**0.6)
-        scores, donors = draw_numbers(seen, outcome, wanted, reach, self.rng)
+        scores, donors = draw_numbers(seen, outcome, wanted, reach, equation.is_skewed, self.rng)
         links = np.full(scores.size, equation.own_terms[0] - 1, np.int32)
-        values = self.equations.view.links.decode(scores.astype(float).ravel(), links)
+        values = self.equations.view.links.decode(scores.ravel(), links)
         values, codes = values.reshape(scores.shape), equation.codes[donors]
         low, high = self.equations.bounds[equation.col]
         is_far = np.abs(scores - outcome[donors]) > _FARTHEST_COPY

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from discretemc._utils.arrays import Floats, Integers, Singles
+from discretemc._utils.arrays import Floats, Integers, Reals, Singles
 from discretemc.completers.mixture.sampler import Prior, Sampler
 from discretemc.completers.mixture.views import View
 
-_ROWS_PER_COMPONENT, _MOST_COMPONENTS = 25, 32
+_ROWS_PER_COMPONENT, _MOST_COMPONENTS = 60, 32
 _SWEEPS_PER_STEP = 2
 _STRENGTH_PER_COLUMN = 1.0
 _FEWEST_DONORS = 5
@@ -87,7 +87,7 @@ def needs_mixture(
     return bool(gains.sum() > max(_LEAST_GAIN * errors[0].sum(), _LEAST_Z * np.linalg.norm(gains)))
 
 
-def _nearest(points: Floats, wanted: Floats) -> Integers:
+def nearest(points: Reals, wanted: Reals) -> Integers:
     order = points.argsort()
     return order[np.searchsorted(points[order[:-1]] / 2 + points[order[1:]] / 2, wanted)]
 
@@ -139,11 +139,11 @@ class JointSampler:
         seen, sampler = np.flatnonzero(~np.isnan(self.table[:, col])), self.sampler
         scores = sampler.latent[seen, np.searchsorted(self.view.numeric, col)].astype(float)
         drawn = self._scores(col).clip(scores.min(), scores.max())
-        donors, spacing = _nearest(scores, drawn), 3 * np.ptp(scores) + 1
+        donors, spacing = nearest(scores, drawn), 3 * np.ptp(scores) + 1
         for chain, labels in enumerate(sampler.labels):
             own, wanted = labels[seen], labels[self.gap_rows[col]]
             has_donors = np.bincount(own, minlength=labels.max() + 1)[wanted] >= _FEWEST_DONORS
-            within = _nearest(scores + spacing * own, drawn[chain] + spacing * wanted)
+            within = nearest(scores + spacing * own, drawn[chain] + spacing * wanted)
             donors[chain, has_donors] = within[has_donors]
         return self.table[seen[donors], col]
 

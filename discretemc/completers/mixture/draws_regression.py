@@ -12,11 +12,17 @@ import numpy as np
 from scipy.special import expit
 
 from discretemc._utils.arrays import Floats, Integers, Reals, Singles
+from discretemc.completers.latent.shapes import standardized
 
 _LINEAR_RIDGE = 1e-5  # for each row: enough to separate columns that are copies of each other
 _ROWS_PER_TERM = 2  # with fewer, slopes are shrunk
 _LOGISTIC_RIDGE = 0.4  # a normal prior that keeps slopes finite when categories separate
 _NEWTON_STEPS = 5
+_EXCESS_PER_LEVERAGE = 1.5  # it is 2, but with all of that taken out intervals are a little short
+_LEAST_NOISE_SHARE = 0.4
+_DOUBTFUL_ERROR = 0.25  # a prediction's standard error, in the column's standard deviations
+_MOST_LOG_RESCALING = 0.7
+_LEAST_SKEW, _LENIENT_SCORE = 0.4, 2.5
 _MOST_CATEGORIES = 30
 _MOST_BENT_TERMS = 6
 _ROWS_PER_BEND = 25
@@ -41,7 +47,7 @@ def _penalty(n_terms: int, ridge: float) -> Floats:
 
 
 class LinearFit:
-    """Least squares of the outcome, which all chains share, on each chain's design."""
+    """Least squares of the outcome, shared or one for each chain, on each chain's design."""
 
     def __init__(self, design: Singles, outcome: Singles) -> None:
         n_terms, n_rows = design.shape[1:]
@@ -53,6 +59,11 @@ class LinearFit:
         self.variances = np.ones_like(self.residuals)
         n_fitted = np.trace(np.linalg.solve(self.curvature[0], gram[0]))
         self.df = max(n_rows - n_fitted, 1.0)
+
+    def leverages(self, wanted: Singles) -> Singles:
+        """The variance of the prediction for each of those rows, over that of the noise."""
+        inverse = np.linalg.inv(self.curvature).astype(np.float32)
+        return np.abs((inverse @ wanted * wanted).sum(axis=1))
 
     def draw(self, weights: Singles, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Coefficients, and the standard deviation of the noise."""
@@ -121,10 +132,20 @@ def _candidate_bends(fit: LinearFit | LogisticFit, inverse: Floats) -> Bends:
     return Bends(axes.astype(np.float32), np.array(pairs))
 
 
-def choose_bends(fit: LinearFit | LogisticFit) -> Bends:
-    """The bends that the first chain's residuals call for, taken one by one by a score test."""
+def is_skewed(values: Reals) -> bool:
+    """Whether the skewness is large, and over three of its standard errors."""
+    scores = standardized(values.astype(float))
+    return bool(abs(np.mean(scores**2 * scores)) > max(_LEAST_SKEW, 3 * np.sqrt(6 / len(values))))
+
+
+def choose_bends(fit: LinearFit | LogisticFit, is_likely: bool = False) -> Bends:
+    """The bends that the first chain's residuals call for, taken one by one by a score test.
+
+    It is lenient where bends are likely: regressions among skewed columns are seldom straight.
+    """
     design, residuals, variances = fit.design[0], fit.residuals[0], fit.variances[0]
     inverse = np.linalg.inv(fit.curvature[0])
+    is_likely = is_likely or is_skewed(fit.coefficients[0] @ design)
     bends = _candidate_bends(fit, inverse)
     candidates = bends.of(design[None])[0]
     sizes = np.square(candidates) @ variances
@@ -140,7 +161,7 @@ def choose_bends(fit: LinearFit | LogisticFit) -> Bends:
         )
         scores = is_new * np.square(candidates @ residuals) / (spread + 1e-12)
         best = int(scores.argmax())
-        if scores[best] < 2 + 2 * np.log(1 + is_new.sum()):
+        if scores[best] < (_LENIENT_SCORE if is_likely else 2 + 2 * np.log(1 + is_new.sum())):
             break
         chosen.append(best)
         unit = candidates[best] / np.sqrt(new_sizes[best])
@@ -166,24 +187,65 @@ def _near_donors(
     return donors
 
 
+def _held_in_range(predictions: Singles, outcome: Singles, variances: Floats) -> Floats:
+    """Predictions leave the values seen only as far as they are sure."""
+    within = predictions.clip(outcome.min(), outcome.max())
+    return within + (predictions - within) / (1 + np.square(variances / _DOUBTFUL_ERROR**2))
+
+
+def _trend(values: Singles, along: Singles, weights: Singles) -> Singles:
+    """For each chain, the slope of a weighted regression of those values. Weights average one."""
+    centred = along - (weights * along).mean(axis=1, keepdims=True)
+    spread = (weights * np.square(centred)).mean(axis=1, keepdims=True)
+    return (weights * centred * values).mean(axis=1, keepdims=True) / (spread + 1e-9)
+
+
+def _without_excess(noise: Reals, wanted: Singles, leverages: Singles) -> Reals:
+    """The noise, less the variance that the predictions already have by error.
+
+    A drawn prediction errs twice, by the fit and by the draw. On top of the whole noise, that makes
+    the column vary too much, which weakens its slope in an analysis. The part of the noise that
+    lies along the predictors is kept, since it is what makes slopes differ between draws.
+    """
+    fit = LinearFit(wanted, noise.astype(np.float32))
+    share = 1 - _EXCESS_PER_LEVERAGE * leverages.sum(axis=1, keepdims=True) / fit.df
+    return noise - (1 - np.sqrt(share.clip(_LEAST_NOISE_SHARE))) * fit.residuals
+
+
 def draw_numbers(
-    seen: Singles, outcome: Singles, wanted: Singles, reach: int, rng: np.random.Generator
-) -> tuple[Singles, Integers]:
+    seen: Singles,
+    outcome: Singles,
+    wanted: Singles,
+    reach: int,
+    may_bend: bool,
+    rng: np.random.Generator,
+) -> tuple[Floats, Integers]:
     """For the rows of the design ``wanted``: the prediction plus the residual of a donor with a
     like prediction (Schenker and Taylor 1996), and that donor."""
-    bends = choose_bends(LinearFit(seen[:1], outcome))
+    bends = choose_bends(LinearFit(seen[:1], outcome), may_bend)
     seen, wanted = bends.added_to(seen), bends.added_to(wanted)
     weights = rng.standard_exponential((len(seen), len(outcome)), np.float32)
     weights /= weights.mean(axis=1, keepdims=True)
-    coefficients, noise = LinearFit(seen, outcome).draw(weights, rng)
-    own, predictions = _times(coefficients, seen), _times(coefficients, wanted)
+    fit = LinearFit(seen, outcome)
+    (coefficients, noise), leverages = fit.draw(weights, rng), fit.leverages(wanted)
+    own, variances = _times(coefficients, seen), np.square(noise)[:, None] * leverages
+    predictions = _held_in_range(_times(coefficients, wanted), outcome, variances)
     residuals = outcome - own
+    # One Newton step leaves a trend, through which near donors would undo part of the prediction.
+    residuals -= _trend(residuals, own, weights) * own
+    residuals -= (weights * residuals).mean(axis=1, keepdims=True)
     spread = np.sqrt((weights * np.square(residuals)).mean(axis=1))
     residuals *= (noise / np.maximum(spread, 1e-9))[:, None]
     # Rows with one prediction, as in one category, must all have a chance to be donors.
     own, matched = (line + 1e-4 * rng.random(line.shape, np.float32) for line in (own, predictions))
     donors = _near_donors(own, matched, weights, reach, rng)
-    return predictions + np.take_along_axis(residuals, donors, axis=1), donors
+    # Where few rows were observed donors lie far off, and their noise may be of another size.
+    sizes = np.abs(residuals)
+    growth = _trend(sizes, own, weights) / (sizes.mean(axis=1, keepdims=True) + 1e-9)
+    logs = growth * (predictions - np.take_along_axis(own, donors, axis=1))
+    scales = np.exp(logs.clip(-_MOST_LOG_RESCALING, _MOST_LOG_RESCALING))
+    borrowed = scales * np.take_along_axis(residuals, donors, axis=1)
+    return predictions + _without_excess(borrowed, wanted, leverages), donors
 
 
 def draw_categories(
