@@ -368,7 +368,7 @@ def test_every_failure_is_reported_at_once():
 
 
 def test_the_kit_needs_no_pytest():
-    code = "import sys, discretemc as dmc; sys.modules['pytest'] = None; "
+    code = "import sys, discretemc as dmc; sys.modules['pytest'] = None; help(dmc.testing); "
     subprocess.run(
         [sys.executable, "-c", code + "dmc.testing.check_completer('doublemean')"], check=True
     )

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-lazy import pytest
-
 from discretemc.core.protocol import offers
 from discretemc.registry import resolve
 from discretemc.testing import fitting, optional, ranking, required
@@ -89,6 +87,8 @@ def parametrize_with_checks(completers: Iterable[Any]) -> Any:
     ... def test_conforms(completer, check):
     ...     check(completer)
     """
+    import pytest  # a lazy import would make help() on this module need it
+
     cases = [
         pytest.param(completer, check, id=f"{_label(completer)}-{check.__name__}")
         for completer in completers
