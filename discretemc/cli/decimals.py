@@ -101,10 +101,11 @@ class PlainTable:
         """The sheet's cells with the library's fills: for each column, the rows and the values."""
         cells = self.sheet.cells
         if self.sheet.kind != "typed":
-            filled = cells.to_numpy(object, copy=True)
-            for col, (rows, values) in fills.items():
-                filled[rows, col] = np.asarray(self.respell(col, values), object)
-            return pd.DataFrame(filled, dtype=object, copy=False)
+            filled = cells[list(fills)].to_numpy(object, copy=True)
+            for place, (col, (rows, values)) in enumerate(fills.items()):
+                filled[rows, place] = np.asarray(self.respell(col, values), object)
+            block = pd.DataFrame(filled, cells.index, list(fills), dtype=object, copy=False)
+            return pd.concat([cells.drop(columns=block.columns), block], axis=1)[cells.columns]
         columns = {}
         for col, (rows, values) in fills.items():
             filled = cells[col].to_numpy(object, copy=True)

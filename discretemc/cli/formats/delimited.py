@@ -30,7 +30,7 @@ _SEPARATORS = {"\t": "tabs", ";": "semicolons", "::": "::", "|": "|", ",": "comm
 _DOUBLE_COLON = "\x1f"  # parsers take one character
 _COMMENT = re.compile(r"[#%](\s|[#%]|$)")
 _MAY_BE_FORMULA = re.compile(r"\0(?!-[\d.,]+(e-?\d+)?(\0|$))\s*[-=+@]")
-_CELLS_AT_ONCE = 2**16
+_CELLS_AT_ONCE, _FEWEST_ROWS = 2**14, 32
 
 
 @dataclass(frozen=True)
@@ -239,10 +239,12 @@ def _lines(columns: list[list[str]], separator: str) -> str:
     return "".join(parts)
 
 
-def _in_pieces(blocks: Iterable[pd.DataFrame]) -> Iterator[np.ndarray]:
+def _in_pieces(blocks: Iterable[pd.DataFrame]) -> Iterator[list[list[Any]]]:
+    """The columns of a few rows at a time."""
     for block in blocks:
-        for rows in slices(len(block), max(1, _CELLS_AT_ONCE // block.shape[1])):
-            yield block.iloc[rows].to_numpy(object)
+        columns = [column.to_numpy(object) for _, column in block.items()]
+        for rows in slices(len(block), max(_FEWEST_ROWS, _CELLS_AT_ONCE // len(columns))):
+            yield [column[rows].tolist() for column in columns]
 
 
 def write(
@@ -254,7 +256,7 @@ def write(
     name = options.output.lower() if to_file else "out.csv"
     separator = _output_separator(dialect, name)
     encode = codecs.getincrementalencoder(options.encoding if to_file else "utf-8")().encode
-    header = [np.array(sheet.header, object)] if sheet.header else []
+    header = [np.array(sheet.header, object).T.tolist()] if sheet.header else []
     has_guarded = False
     stream: Any
     compressing = gzip.GzipFile("", "wb", 6, file, mtime=0) if name.endswith(".gz") else None
@@ -262,7 +264,7 @@ def write(
         if to_file and dialect.has_byte_order_mark:  # without it, Excel garbles accents
             stream.write(encode(_BYTE_ORDER_MARK))
         for piece in chain(header, _in_pieces(blocks)):
-            columns = piece.T.tolist() if is_text else [list(map(as_text, c)) for c in piece.T]
+            columns = piece if is_text else [list(map(as_text, cells)) for cells in piece]
             text = _lines(columns, separator)
             # One look at the whole text nearly always saves a look at each cell.
             has_signs = not options.verbatim and any(sign in text for sign in "-=+@")
@@ -271,7 +273,7 @@ def write(
                 has_guarded |= safe != columns
                 columns, text = safe, _lines(safe, separator)
             n_ends = text.count("\n") + text.count(separator[0]) / len(separator)
-            if n_ends != piece.size or '"' in text or "\r" in text or separator == " ":
+            if n_ends != sum(map(len, piece)) or '"' in text or "\r" in text or separator == " ":
                 text = _lines(_quoted(columns, separator), separator)
             stream.write(encode(text))
     if has_guarded:

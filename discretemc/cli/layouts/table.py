@@ -79,7 +79,7 @@ class Table:
 
     def spell(self, numbers: Any, col: int) -> np.ndarray:
         """Numbers in the style of a column's own."""
-        texts = self.texts[~self.reading.is_gap[:, col], col][:_MOST_SEARCHED]
+        texts = self.texts[np.flatnonzero(~self.reading.is_gap[:, col])[:_MOST_SEARCHED], col]
         return write_numbers(numbers, pd.unique(texts)[:_MOST_EXAMPLES].tolist())
 
     def _ask(self, fill: Callable[..., Any], options: Namespace, **keywords: Any) -> Any:
