@@ -189,3 +189,26 @@ def test_a_common_category_may_be_spelled_as_a_number(from_text):
     table = pd.DataFrame({"drive": ["4"] * 30 + ["f"] * 15 + ["r"] * 5 + [None]})
     column = dmc.Schema.infer(table, from_text=from_text)["drive"]
     assert (column.kind, column.levels) == ("nominal", ("4", "f", "r"))
+
+
+class BareMeans:
+    """A plugin with no base class."""
+
+    def fit(self, observations):
+        self.inner = dmc.DoubleMean().fit(observations)
+        return self
+
+    def predict(self, rows, cols):
+        return self.inner.predict(rows, cols)
+
+
+@pytest.mark.parametrize("completer", ["doublemean", BareMeans()])
+def test_behind_indicators_an_unknown_row_is_not_taken_for_the_last_one(completer):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("xyz"))
+    table.iloc[-1] = 4
+    table["job"] = ["cook", "nurse", "pilot"] * 20
+    model = dmc.Indicators(completer).fit(table)
+    unknown, last = model.estimate_any(np.array([-1, 59], np.int32), np.zeros(2, np.int32))
+    assert unknown == pytest.approx(table["x"].mean(), abs=0.2)
+    assert last == pytest.approx(model.predict([59], ["x"])[0])
+    assert last > 1

@@ -133,8 +133,7 @@ class Indicators(WrappingCompleter):
         return self.coding_.answers(*self._cells(rows, cols), self._estimate)
 
     def estimate_any(self, rows: Codes, cols: Codes) -> Floats:
-        labels = self.observations_.row_axis.decode(rows)
-        return self.coding_.answers(labels, cols, self._estimate)
+        return self.coding_.answers(rows, cols, super().estimate_any)
 
     @if_wrapped_offers("new rows")
     def predict_new_rows(

@@ -237,9 +237,9 @@ class WrappingCompleter(CarriesRegistrations, OnlineCompleter):
         return completer.levels_ if offers(completer, "probabilities") else super().levels_
 
     def estimate_any(self, rows: Codes, cols: Codes) -> Floats:
-        seen = self.observations_
         if isinstance(self.completer_, BaseCompleter):
             return self.completer_.estimate_any(rows, cols)
+        seen = self.for_wrapped(self.observations_)
         known = (rows != UNKNOWN) & (cols != UNKNOWN)
         estimates = np.empty(len(rows)) if known.all() else effects_of(seen).estimate(rows, cols)
         labels = seen.row_axis.decode(rows[known]), seen.col_axis.decode(cols[known])
