@@ -189,9 +189,9 @@ class Reading:
     def __post_init__(self) -> None:
         """Hold numbers to any declared bounds and levels. Words have been checked already."""
         scales = self.schema.scales
-        cols = np.flatnonzero(scales.has_declared_bounds[scales.of_column])
-        bounds = scales.bounds[scales.of_column[cols]]
-        _check_bounds(self.frame, self.schema.used[cols], self.cells[:, cols], bounds)
+        bounded = np.flatnonzero(scales.has_declared_bounds[scales.of_column])
+        bounds = scales.bounds[scales.of_column[bounded]]
+        _check_bounds(self.frame, self.schema.used[bounded], self.cells[:, bounded], bounds)
         has_declared_numbers = scales.declared & (scales.sizes > 0) & ~scales.has_names
         for scale in np.flatnonzero(has_declared_numbers).tolist():
             cols = np.flatnonzero(scales.of_column == scale).astype(np.int32)

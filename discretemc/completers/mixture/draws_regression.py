@@ -171,7 +171,7 @@ def choose_bends(fit: LinearFit | LogisticFit, is_likely: bool = False) -> Bends
 
 
 def _near_donors(
-    own: Singles, wanted: Singles, weights: Singles, reach: int, rng: np.random.Generator
+    own: Singles, wanted: Reals, weights: Singles, reach: int, rng: np.random.Generator
 ) -> Integers:
     """For each wanted prediction, a row among the ``reach`` next below and above it in ``own``,
     picked in proportion to its weight."""
@@ -237,7 +237,8 @@ def draw_numbers(
     spread = np.sqrt((weights * np.square(residuals)).mean(axis=1))
     residuals *= (noise / np.maximum(spread, 1e-9))[:, None]
     # Rows with one prediction, as in one category, must all have a chance to be donors.
-    own, matched = (line + 1e-4 * rng.random(line.shape, np.float32) for line in (own, predictions))
+    own = own + 1e-4 * rng.random(own.shape, np.float32)
+    matched = predictions + 1e-4 * rng.random(predictions.shape, np.float32)
     donors = _near_donors(own, matched, weights, reach, rng)
     # Where few rows were observed donors lie far off, and their noise may be of another size.
     sizes = np.abs(residuals)
