@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discretemc._utils.arrays import Bools, Floats, Integers, Singles
+from discretemc._utils.arrays import Bools, Floats, Integers, Reals, Singles
 from discretemc.completers.mixture.draws_joint import gaussian_fills
 from discretemc.completers.mixture.draws_regression import draw_categories, draw_numbers, is_skewed
 from discretemc.completers.mixture.views import View
@@ -145,6 +145,7 @@ class ChainedSampler:
             terms = equation.terms if equation.col in self.values else equation.first_terms
             design = self.design.take(terms, axis=1)
             seen, wanted = design.take(equation.seen, axis=2), design.take(equation.gaps, axis=2)
+            scores: Reals
             if equation.is_categorical:
                 codes = draw_categories(seen, equation.codes, wanted, self.rng)
                 values, scores = equation.distinct[codes], equation.scores[:, codes]
