@@ -1,6 +1,8 @@
 """Labels of every pandas and Arrow type come back from a file as they were."""
 
 import datetime as dt
+import re
+import subprocess
 import sys
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -93,8 +95,12 @@ def test_a_zone_with_no_name_is_refused_when_saving(path):
         archive.write(path, "model", dt.datetime(2020, 1, 1, tzinfo=tz.tzstr("EST5EDT")))
 
 
-def test_arrow_labels_name_the_package_that_they_need(path, monkeypatch):
+def test_arrow_labels_name_the_package_that_they_need(path):
     archive.write(path, "model", pd.arrays.ArrowExtensionArray(ARROW[0]))
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(archive.ArchiveError, match=r"needs a package that is missing.*pyarrow"):
-        archive.read(path, "model")
+    # In a process of its own, since here the library has long since imported pyarrow.
+    code = (
+        "import sys; sys.modules['pyarrow'] = None\n"
+        "from discretemc.core import archive; archive.read(sys.argv[1], 'model')"
+    )
+    result = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
+    assert re.search(r"ArchiveError: .*needs a package that is missing.*pyarrow", result.stderr)

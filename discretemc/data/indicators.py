@@ -92,7 +92,8 @@ class IndicatorCoding:
         scales, n_cols, columns = seen.scales, seen.shape[1], []
         offsets, order = seen.by_col()
         for col in np.flatnonzero(needs_indicators(scales)).tolist():
-            categories = seen.values[order[offsets[col] : offsets[col + 1]]].astype(np.intp)
+            entries = order[offsets[col] : offsets[col + 1]]
+            categories = seen.values[entries].astype(np.intp)
             counts = np.bincount(categories, minlength=scales.sizes[scales.of_column[col]])
             columns.append(IndicatorColumn.of(col, counts, n_cols))
             n_cols += len(columns[-1].codes) - 1

@@ -65,11 +65,12 @@ def each_tie_once(
     is_new_value = values != values[first][ties]
     if duplicates == "error" and is_new_value.any():
         entry = int(is_new_value.argmax())
+        one, other = plain(nodes[low[entry]]), plain(nodes[high[entry]])
+        earlier = first[ties[entry]]
         raise ValueError(
-            f"the undirected tie between {plain(nodes[low[entry]])!r} and "
-            f"{plain(nodes[high[entry]])!r} has two values, {values[first[ties[entry]]]:g} and "
-            f"{values[entry]:g}; give directed=True, or choose with duplicates='first', "
-            "'last', 'mean' or 'sum'"
+            f"the undirected tie between {one!r} and {other!r} has two values, "
+            f"{values[earlier]:g} and {values[entry]:g}; give directed=True, or choose with "
+            "duplicates='first', 'last', 'mean' or 'sum'"
         )
     if not is_new_value.any():
         return low[first], high[first], values[first]

@@ -51,8 +51,10 @@ class LogScale:
     knees: Floats
 
     def apply(self, values: Floats, cols: Codes) -> Floats:
-        logs, cells = np.array(values, float), np.flatnonzero(self.cofactors.take(cols))
-        logs[cells] = np.arcsinh(logs[cells] / self.cofactors[cols[cells]])
+        logs, cofactors = np.array(values, float), self.cofactors.take(cols)
+        cells = np.flatnonzero(cofactors)
+        ratios = logs[cells] / cofactors[cells]
+        logs[cells] = np.arcsinh(ratios)
         return logs
 
     def invert(self, logs: Floats, cols: Codes) -> Floats:

@@ -108,7 +108,9 @@ def new_row_answers(model: Any, known: Observations, rows: Codes, cols: Codes) -
     """``legal_answers`` for cells of new rows, from a model with "fold-in"."""
     values, (offsets, order) = np.empty(len(rows)), known.by_row()
     for batch, cells, lines in batches_of_rows(rows, _ROWS_AT_ONCE):
-        own = known.take(order[offsets[batch[0]] : offsets[batch[-1] + 1]]).of_rows(batch)
+        first, last = int(batch[0]), int(batch[-1])
+        start, stop = offsets[first], offsets[last + 1]
+        own = known.take(order[start:stop]).of_rows(batch)
         values[cells] = legal_answers(
             model.for_new_rows(own), own, lines, cols[cells], training=model.observations_
         )

@@ -172,7 +172,8 @@ class _Response:
         if self.coding.is_nominal:
             chosen = np.array([*means, np.ones(len(design))]).clip(0, 1)
             chosen[1:] *= np.cumprod(1 - chosen[:-1], axis=0)
-            return np.asarray(self.coding.categories[chosen.argmax(axis=0)])
+            likeliest = chosen.argmax(axis=0)
+            return np.asarray(self.coding.categories[likeliest])
         if self.coding.has_steps:
             return self.coding.decode(means[0])
         return self._with_departures(means[0], None)

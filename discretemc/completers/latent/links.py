@@ -168,7 +168,8 @@ class Links:
         on_step = np.where(values < self.lows[segments], -np.inf, np.inf)
         fractions = np.where(self.is_ramp[segments], self._fractions(values, segments), on_step)
         fractions = fractions.clip(np.where(is_first, -np.inf, 0), np.where(is_last, np.inf, 1))
-        return self.cuts[segments] + fractions * (self.cuts[segments + 1] - self.cuts[segments])
+        start, stop = self.cuts[segments], self.cuts[segments + 1]
+        return start + fractions * (stop - start)
 
     def _slopes(self, cuts: Floats) -> Floats:
         return (self.highs - self.lows) / np.where(self.is_ramp, np.roll(cuts, -1) - cuts, 1)

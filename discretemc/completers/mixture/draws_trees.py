@@ -92,8 +92,10 @@ def _donors(
     places = np.searchsorted(keys[task.seen[order]], keys[gaps])
     edges = np.append(0, np.cumsum(np.bincount(leaves[task.seen])))
     running = np.append(0, np.cumsum(weights[order], dtype=float))
-    low = running[np.maximum(places - _REACH, edges[:-1][leaves[gaps]])]
-    high = running[np.minimum(places + _REACH, edges[1:][leaves[gaps]])]
+    leaf = leaves[gaps]
+    leaf_start, leaf_stop = edges[leaf], edges[leaf + 1]
+    first, last = np.maximum(places - _REACH, leaf_start), np.minimum(places + _REACH, leaf_stop)
+    low, high = running[first], running[last]
     picks = np.searchsorted(running, low + (high - low) * rng.random(len(gaps))) - 1
     donors = task.seen[order.take(picks, mode="clip")]
     # What is left of the difference in prediction is made up, by a step to another value seen.

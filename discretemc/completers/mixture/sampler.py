@@ -154,7 +154,9 @@ def _neighbours_together(points: Singles) -> Integers:
     if len(points) <= BLOCK:
         return np.arange(len(points))
     centred = points - points.mean(axis=0)
-    order = np.argsort(centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1])
+    axes = np.linalg.eigh(centred.T @ centred)[1]
+    main_axis = axes[:, -1]
+    order = np.argsort(centred @ main_axis)
     halves = np.split(order, [-(-len(points) // (2 * BLOCK)) * BLOCK])
     return np.concatenate([half[_neighbours_together(points[half])] for half in halves])
 

@@ -40,7 +40,9 @@ def estimate_new_rows(
     """The mean of each cell, from its own row's entries and features in ``known`` alone."""
     estimates, (offsets, order) = np.empty(len(rows)), known.by_row()
     for batch, cells, lines in batches_of_rows(rows, _ROWS_AT_ONCE):
-        nearby = known.take(order[offsets[batch[0]] : offsets[batch[-1] + 1]])
+        first, last = int(batch[0]), int(batch[-1])
+        start, stop = offsets[first], offsets[last + 1]
+        nearby = known.take(order[start:stop])
         own = with_new_rows(posterior, nearby, batch, seed, n_threads)
         estimates[cells] = own.expect(lines, cols[cells], n_threads)
     return estimates

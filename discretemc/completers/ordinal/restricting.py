@@ -21,7 +21,8 @@ from discretemc.data.connectivity import ColumnBlocks
 def _blocks_of_rows(lines: SamplerLines, blocks: ColumnBlocks) -> Bools:
     """For each row and block, whether the row has an entry there."""
     has_block = np.zeros((len(lines), len(blocks.is_apart)), bool)
-    has_block[lines.owners, blocks.of_column[lines.others[: lines.offsets[-1]]]] = True
+    cols = lines.others[: lines.offsets[-1]]
+    has_block[lines.owners, blocks.of_column[cols]] = True
     return has_block
 
 
