@@ -40,7 +40,7 @@ def generate(folder: Path, millions: float) -> None:
         test_size=HELD_OUT,
         random_state=0,
     )
-    folder.mkdir()
+    folder.mkdir(parents=True)
     for name, part in {"train": planted.train, "test": planted.test}.items():
         order = np.random.default_rng(0).permutation(len(part))
         np.save(folder / f"{name}-row.npy", 5 * part.rows[order].astype(np.int64))
