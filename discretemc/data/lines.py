@@ -63,6 +63,12 @@ def group_sorted(
     return offsets, order[stable_order(owners[order], n_lines)]
 
 
+def span_of(offsets: Offsets, lines: Codes) -> slice:
+    """Where the entries lie of every line from the first to the last of these rising ones."""
+    first, last = int(lines[0]), int(lines[-1])
+    return slice(offsets[first], offsets[last + 1])
+
+
 def batches_of_rows(rows: Codes, n_rows: int) -> Iterator[tuple[Codes, Integers, Codes]]:
     """Split some cells by their rows, ``n_rows`` different ones at a time.
 

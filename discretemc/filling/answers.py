@@ -7,7 +7,7 @@ import numpy as np
 from discretemc._utils.arrays import Codes, Floats
 from discretemc.core.protocol import level_probabilities, offers
 from discretemc.core.wrapping import checked_answers
-from discretemc.data.lines import batches_of_rows
+from discretemc.data.lines import batches_of_rows, span_of
 from discretemc.data.observations import Observations
 from discretemc.data.scales import Scales
 
@@ -108,9 +108,7 @@ def new_row_answers(model: Any, known: Observations, rows: Codes, cols: Codes) -
     """``legal_answers`` for cells of new rows, from a model with "fold-in"."""
     values, (offsets, order) = np.empty(len(rows)), known.by_row()
     for batch, cells, lines in batches_of_rows(rows, _ROWS_AT_ONCE):
-        first, last = int(batch[0]), int(batch[-1])
-        start, stop = offsets[first], offsets[last + 1]
-        own = known.take(order[start:stop]).of_rows(batch)
+        own = known.take(order[span_of(offsets, batch)]).of_rows(batch)
         values[cells] = legal_answers(
             model.for_new_rows(own), own, lines, cols[cells], training=model.observations_
         )

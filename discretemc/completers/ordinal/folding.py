@@ -14,7 +14,7 @@ from discretemc.core.shards import Axis
 from discretemc.data.connectivity import unconnected_blocks
 from discretemc.data.features import SideFeatures
 from discretemc.data.labels import Labels
-from discretemc.data.lines import batches_of_rows
+from discretemc.data.lines import batches_of_rows, span_of
 from discretemc.data.observations import Observations
 
 _ROWS_AT_ONCE = 2**14
@@ -40,9 +40,7 @@ def estimate_new_rows(
     """The mean of each cell, from its own row's entries and features in ``known`` alone."""
     estimates, (offsets, order) = np.empty(len(rows)), known.by_row()
     for batch, cells, lines in batches_of_rows(rows, _ROWS_AT_ONCE):
-        first, last = int(batch[0]), int(batch[-1])
-        start, stop = offsets[first], offsets[last + 1]
-        nearby = known.take(order[start:stop])
+        nearby = known.take(order[span_of(offsets, batch)])
         own = with_new_rows(posterior, nearby, batch, seed, n_threads)
         estimates[cells] = own.expect(lines, cols[cells], n_threads)
     return estimates
