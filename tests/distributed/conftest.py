@@ -1,3 +1,4 @@
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
@@ -15,5 +16,11 @@ def start_cluster():
 
 @pytest.fixture(scope="module")
 def client(start_cluster):
-    with start_cluster(2) as cluster, Client(cluster) as client:
+    """Two workers, each of which starts again however often it is killed."""
+    # Dask gives a worker up if it is away 15 s after a death, even if a later kill is the cause.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        start_cluster(2) as cluster,
+        Client(cluster) as client,
+    ):
         yield client

@@ -65,7 +65,7 @@ def before_each_step(monkeypatch, action):
 
 @pytest.mark.parametrize(("name", "fatal_step"), [("odmc", 12), ("ordinal", 25), ("rlmc", 8)])
 def test_a_killed_worker_changes_nothing(client, name, fatal_step, monkeypatch):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     planted, steps = problem(name), []
     frame = dd.from_pandas(shuffled(planted.train), npartitions=3)
     unbroken = dmc.distributed.fit(make(name), frame)
@@ -80,7 +80,7 @@ def test_a_killed_worker_changes_nothing(client, name, fatal_step, monkeypatch):
     broken = dmc.distributed.fit(make(name), frame)
     assert len(steps) > fatal_step
     assert estimates(broken, planted).tolist() == estimates(unbroken, planted).tolist()
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
 
 
 def test_labels_repeats_and_bad_values_are_treated_as_on_one_machine(client):
@@ -121,7 +121,7 @@ def test_a_pass_moves_the_bytes_that_the_docs_state(client, name, monkeypatch):
 
     (n, m), w, n_shards = (300, 4000), 32, 2
     frame = dd.from_pandas(shuffled(make_ratings(n, m, random_state=0).train), 2).persist()
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     traffic(1)  # so that the frame is on the workers before counting
     monkeypatch.setattr(TCP, "write", counting_write)
     out = back = n_shards * m * (4 * w + 16)
@@ -205,7 +205,7 @@ def test_a_worker_that_comes_late_takes_its_share(start_cluster):
         shards = ClusterEntries(client, frame, None, "error", None).split("row")
         assert shards_by_worker() == [4]
         cluster.scale(2)
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
         assert shards_by_worker() == [2, 2]
 
 
