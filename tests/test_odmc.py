@@ -8,7 +8,7 @@ import pytest
 
 import discretemc as dmc
 from benchmarks.designs import DESIGNS
-from discretemc.completers.odmc import training
+from discretemc.completers.odmc import blocks, training
 from discretemc.completers.odmc.intervals import to_estimates, to_values
 from discretemc.datasets import make_low_rank, make_ratings, make_survey
 
@@ -69,6 +69,7 @@ def test_one_seed_gives_the_same_bits_for_any_threads(ratings, make, monkeypatch
     def fit(n_jobs, seed=0):
         return bits(make(n_epochs=3, random_state=seed, n_jobs=n_jobs).fit(ratings.train))
 
+    monkeypatch.setattr(blocks, "_FEWEST_ENTRIES_A_THREAD", 1)
     assert fit(1) == fit(2) == fit(3) == fit(8) != fit(1, seed=1)
     whole = fit(2)
     monkeypatch.setattr(training, "_WORK_PER_CALL", 1)

@@ -46,7 +46,7 @@ def problem(rank, strips, momentum=0.0):
 
 
 def visits(blocks, twist):
-    """(row, column, level) in the order that one thread takes them."""
+    """(row, column, level) stratum by stratum; the kernel's own order must give the same."""
     grid = blocks.grid
     for stratum in range(grid.size):
         for strip in range(grid.size):

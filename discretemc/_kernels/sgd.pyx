@@ -52,6 +52,7 @@ cdef extern from * nogil:
 
 cdef enum:
     LOOK_AHEAD = 32
+    BATCH = 512
     CACHED_FLOATS = 1 << 18
 
 cdef union Target:
@@ -193,6 +194,15 @@ cdef inline Side from_row(Side side, int64_t first, Py_ssize_t width) noexcept n
     return side
 
 
+cdef inline Py_ssize_t even_bits(Py_ssize_t number) noexcept nogil:
+    """Bits 0, 2, 4, ... side by side."""
+    cdef Py_ssize_t bit = 0, result = 0
+    while number >> 2 * bit:
+        result |= (number >> 2 * bit & 1) << bit
+        bit += 1
+    return result
+
+
 def sweep(
     blocks, rows, cols, const float[:, ::1] intervals, strata, Py_ssize_t twist,
     float momentum, int n_threads,
@@ -223,7 +233,7 @@ def sweep(
         n_tasks *= 2
     n_threads = min(n_threads, n_tasks)
     cdef Py_ssize_t group = n_strips // n_tasks, phase = start
-    cdef Py_ssize_t task, stratum, strip, col_strip, block
+    cdef Py_ssize_t task, turn, stratum, strip, col_strip, block
 
     # The padding keeps each thread's sums off the others' cache lines.
     all_misses = np.zeros((n_threads, intervals.shape[0] + 8, 2), np.int64)
@@ -233,20 +243,22 @@ def sweep(
     with nogil:
         while phase < stop:
             for task in prange(n_tasks, num_threads=n_threads, schedule="static", chunksize=1):
-                for stratum in range(phase, min(phase + group, stop)):
-                    for strip in range(task * group, (task + 1) * group):
-                        col_strip = (first_strip + strip) ^ stratum ^ twist
-                        block = strip * size + col_strip
-                        losses[strip, stratum - start] = descend_block(
-                            <const Entry *>&packed[offsets[block], 0],
-                            offsets[block + 1] - offsets[block],
-                            from_row(
-                                row_side, row_cuts[first_strip + strip] - first_row, rule.width
-                            ),
-                            from_row(col_side, col_cuts[col_strip] - first_col, rule.width),
-                            rule,
-                            &misses[threadid(), 0, 0],
-                        )
+                # Z-order keeps each strip's strata in order, and its factors in the cache.
+                for turn in range(group * group):
+                    stratum = phase + even_bits(turn >> 1)
+                    if stratum >= stop:
+                        continue
+                    strip = task * group + even_bits(turn)
+                    col_strip = (first_strip + strip) ^ stratum ^ twist
+                    block = strip * size + col_strip
+                    losses[strip, stratum - start] = descend_block(
+                        <const Entry *>&packed[offsets[block], 0],
+                        offsets[block + 1] - offsets[block],
+                        from_row(row_side, row_cuts[first_strip + strip] - first_row, rule.width),
+                        from_row(col_side, col_cuts[col_strip] - first_col, rule.width),
+                        rule,
+                        &misses[threadid(), 0, 0],
+                    )
             phase += group
     return all_losses, all_misses.sum(axis=0)[:intervals.shape[0]]
 
@@ -272,16 +284,24 @@ def scatter(
     uint32_t[:, ::1] packed, int64_t[::1] slot_counts,
 ):
     """Write each entry at its tile's cursor, and count the targets. The last slot is for reals."""
-    cdef Py_ssize_t e, tile, place
+    cdef uint32_t tiles[BATCH]
+    cdef uint32_t cells[BATCH]
+    cdef Py_ssize_t batch, start, size, e, place
     with nogil:
-        for e in range(rows.shape[0]):
-            tile = row_keys[rows[e], 0] + col_keys[cols[e], 0]
-            place = cursors[tile]
-            cursors[tile] = place + 1
-            packed[place, 0] = row_keys[rows[e], 1] | col_keys[cols[e], 1]
-            packed[place, 1] = targets[e]
-            slot_counts[min(targets[e], <uint32_t>slot_counts.shape[0] - 1)] += 1
-            prefetch(&packed[place, 0] + 32)
+        for batch in range((rows.shape[0] + BATCH - 1) // BATCH):
+            start = batch * BATCH
+            size = min(rows.shape[0] - start, BATCH)
+            # In a loop of their own, the keys' cache misses overlap: no store waits on them.
+            for e in range(size):
+                tiles[e] = row_keys[rows[start + e], 0] + col_keys[cols[start + e], 0]
+                cells[e] = row_keys[rows[start + e], 1] | col_keys[cols[start + e], 1]
+            for e in range(size):
+                place = cursors[tiles[e]]
+                cursors[tiles[e]] = place + 1
+                packed[place, 0] = cells[e]
+                packed[place, 1] = targets[start + e]
+                slot_counts[min(targets[start + e], <uint32_t>slot_counts.shape[0] - 1)] += 1
+                prefetch(&packed[place, 0] + 32)
 
 
 def shuffle_tiles(

@@ -10,14 +10,16 @@ import numpy as np
 
 from discretemc._kernels import sgd
 from discretemc._utils.arrays import Offsets, Words, slices
+from discretemc._utils.threads import run_in_threads
 from discretemc.completers.odmc.intervals import Intervals
 from discretemc.core.shards import balanced_cuts
 from discretemc.data.observations import Observations
 
 _FEWEST_ENTRIES_A_BLOCK = 4096
 _MOST_STRIPS = 32
-_TILE_BITS = 11  # the factors of 2048 rows stay in the second-level cache
+_TILE_BITS = 10  # the factors of 1024 rows and as many columns stay in the second-level cache
 _FEWEST_ENTRIES_A_TILE = 256
+_FEWEST_ENTRIES_A_THREAD = 2**18
 _CHUNK = 2**16
 
 
@@ -98,20 +100,34 @@ class Blocks:
         n_threads: int,
     ) -> Blocks:
         row_keys, col_keys, tiles = grid.keys(strips.start)
-        offsets = np.zeros(len(strips) * grid.size * tiles + 1, np.int64)
-        sgd.count_tiles(seen.row_codes, seen.col_codes, row_keys, col_keys, offsets[1:])
-        np.cumsum(offsets, out=offsets)
-        cursors = offsets.copy()
+        # Each thread takes a run of entries, and writes after the earlier runs in every tile.
+        runs = slices(len(seen), max(-(-len(seen) // n_threads), _FEWEST_ENTRIES_A_THREAD))
+        counts = np.zeros((len(runs), len(strips) * grid.size * tiles), np.int64)
+        slot_counts = np.zeros((len(runs), len(intervals.scales.levels) + 1), np.int64)
         entries = np.zeros((len(seen) + sgd.PADDING, 2), np.uint32)
-        slot_counts = np.zeros(len(intervals.scales.levels) + 1, np.int64)
-        for part in slices(len(seen), _CHUNK):
-            rows, cols = seen.row_codes[part], seen.col_codes[part]
-            words = intervals.targets(seen.values[part], cols)
-            sgd.scatter(rows, cols, words, row_keys, col_keys, cursors, entries, slot_counts)
+
+        def count(run: int, _: int) -> None:
+            rows, cols = seen.row_codes[runs[run]], seen.col_codes[runs[run]]
+            sgd.count_tiles(rows, cols, row_keys, col_keys, counts[run])
+
+        def scatter(run: int, _: int) -> None:
+            rows, cols = seen.row_codes[runs[run]], seen.col_codes[runs[run]]
+            values, cursors = seen.values[runs[run]], offsets[:-1] + counts[:run].sum(axis=0)
+            own_counts = np.zeros_like(slot_counts[run])  # off the other threads' cache lines
+            for part in slices(len(rows), _CHUNK):
+                words = intervals.targets(values[part], cols[part])
+                sgd.scatter(
+                    rows[part], cols[part], words, row_keys, col_keys, cursors, entries, own_counts
+                )
+            slot_counts[run] = own_counts
+
+        run_in_threads(count, range(len(runs)), n_threads)
+        offsets = np.append(0, counts.sum(axis=0).cumsum())
+        run_in_threads(scatter, range(len(runs)), n_threads)
         first_tile = strips.start * grid.size * tiles
         n_threads = min(n_threads, len(strips))
         sgd.shuffle_tiles(entries.view(np.uint64).ravel(), offsets, seed, first_tile, n_threads)
-        return cls(grid, strips, entries, offsets[::tiles].copy(), slot_counts[:-1])
+        return cls(grid, strips, entries, offsets[::tiles].copy(), slot_counts.sum(axis=0)[:-1])
 
     @classmethod
     def by_column(cls, seen: Observations, rows: slice, intervals: Intervals) -> Blocks:
