@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 
 import discretemc as dmc
@@ -85,6 +86,31 @@ def test_only_a_sure_relation_is_followed_far_past_the_values_seen():
 
     assert farthest_draw(noise=0.01) == pytest.approx(40, rel=0.05)
     assert farthest_draw(noise=2) < 10
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_columns_that_decide_each_other_do_not_drift_off_together():
+    dates = pd.date_range("2015-01-01", "2015-12-31")
+    table = pd.DataFrame({"month": dates.month, "day": dates.day, "elapsed": dates.day_of_year})
+    assert pd.concat(draws_of(hide(table, 0.2)))["day"].max() < 36
+
+
+def test_draws_pass_the_largest_value_in_a_long_tail_but_hardly_at_a_limit():
+    rng = np.random.default_rng(0)
+    x, noise = rng.standard_normal((2, 300))
+    values = x + 0.5 * noise
+    for y, least, most in (np.exp(values), 1.01, 2), (norm.cdf(values), 0.99, 1.05):
+        table = hide(pd.DataFrame({"x": x, "y": y}))
+        assert least < pd.concat(draws_of(table, 400))["y"].max() / table["y"].max() < most
+
+
+def test_an_exact_line_is_followed_out_in_a_row_with_other_gaps():
+    rng = np.random.default_rng(0)
+    celsius = rng.uniform(0, 40, 200)
+    columns = {"C": celsius, "F": 1.8 * celsius + 32, "wind": rng.normal(10, 2, 200)}
+    table = hide(pd.DataFrame(columns), 0.1)
+    table.loc[0] = 70, np.nan, np.nan
+    assert [draw["F"][0] for draw in draws_of(table)] == pytest.approx([158] * 10, abs=3)
 
 
 @pytest.mark.filterwarnings("error")

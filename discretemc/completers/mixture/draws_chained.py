@@ -7,6 +7,7 @@ import numpy as np
 from discretemc._utils.arrays import Bools, Floats, Integers, Reals, Singles
 from discretemc.completers.mixture.draws_joint import gaussian_fills
 from discretemc.completers.mixture.draws_regression import draw_categories, draw_numbers, is_skewed
+from discretemc.completers.mixture.draws_tails import Tails, most_leads
 from discretemc.completers.mixture.views import View
 
 _MOST_INDICATORS = 100
@@ -37,7 +38,7 @@ class Equation:
 
     ``distinct[codes]`` are the observed values, ``own_terms`` stand for the column itself, and
     ``scores[:, k]`` is what they hold for ``distinct[k]``. The first sweep uses only
-    ``first_terms``, which have no gaps by then.
+    ``first_terms``, which have no gaps by then. A column drawn as categories has no ``tails``.
     """
 
     col: int
@@ -49,8 +50,8 @@ class Equation:
     scores: Singles
     terms: Integers
     first_terms: Integers
-    is_categorical: bool
     is_skewed: bool
+    tails: Tails | None
 
 
 class Equations:
@@ -87,18 +88,23 @@ class Equations:
             )
             is_used[0] = True
             own_terms = np.flatnonzero(col_of_term == col)
+            gaps, tails = np.flatnonzero(is_gap[:, col]), None
+            if col not in view.nominal and len(distinct) > 2:
+                term, wanted = int(own_terms[0]), self.design[:, gaps]
+                leads = most_leads(known[is_used], wanted[is_used])
+                tails = Tails.of(known[term], view.links, term - 1, leads)
             equation = Equation(
                 col,
                 seen,
-                np.flatnonzero(is_gap[:, col]),
+                gaps,
                 distinct,
                 codes,
                 own_terms,
                 known[own_terms][:, firsts],
                 np.flatnonzero(is_used),
                 np.flatnonzero(is_used & ~np.isin(col_of_term, order[place:])),
-                col in view.nominal or len(distinct) <= 2,
                 is_skewed(table[seen, col]),
+                tails,
             )
             self.equations.append(equation)
 
@@ -146,11 +152,11 @@ class ChainedSampler:
             design = self.design.take(terms, axis=1)
             seen, wanted = design.take(equation.seen, axis=2), design.take(equation.gaps, axis=2)
             scores: Reals
-            if equation.is_categorical:
+            if equation.tails is None:
                 codes = draw_categories(seen, equation.codes, wanted, self.rng)
                 values, scores = equation.distinct[codes], equation.scores[:, codes]
             else:
-                values, scores = self._draw_numbers(equation, seen, wanted)
+                values, scores = self._draw_numbers(equation, equation.tails, seen, wanted)
             is_nominal = equation.col in self.equations.view.nominal
             means[:, equation.col] = (values if is_nominal else scores[0]).mean(axis=1, dtype=float)
             self.values[equation.col] = values
@@ -158,7 +164,7 @@ class ChainedSampler:
         return means
 
     def _draw_numbers(
-        self, equation: Equation, seen: Singles, wanted: Singles
+        self, equation: Equation, tails: Tails, seen: Singles, wanted: Singles
     ) -> tuple[Floats, Floats]:
         """A donor's value is taken as it is if the draw is out of bounds, or if it is near the
         draw and a common one, such as a level or a zero."""
@@ -167,7 +173,9 @@ class ChainedSampler:
         # Values that are copied need closer donors than residuals do.
         is_copied = is_common[equation.codes].mean() > 0.2
         reach = int(n_seen**0.5 / 2 if is_copied else 2 * n_seen**0.6)
-        scores, donors = draw_numbers(seen, outcome, wanted, reach, equation.is_skewed, self.rng)
+        scores, donors = draw_numbers(
+            seen, outcome, wanted, reach, equation.is_skewed, tails, self.rng
+        )
         links = np.full(scores.size, equation.own_terms[0] - 1, np.int32)
         values = self.equations.view.links.decode(scores.ravel(), links)
         values, codes = values.reshape(scores.shape), equation.codes[donors]

@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from discretemc._utils.arrays import Floats, Integers, Reals, Singles
 from discretemc.completers.latent.shapes import standardized
+from discretemc.completers.mixture.draws_tails import Tails
 
 _LINEAR_RIDGE = 1e-5  # for each row: enough to separate columns that are copies of each other
 _ROWS_PER_TERM = 2  # with fewer, slopes are shrunk
@@ -218,6 +219,7 @@ def draw_numbers(
     wanted: Singles,
     reach: int,
     may_bend: bool,
+    tails: Tails,
     rng: np.random.Generator,
 ) -> tuple[Floats, Integers]:
     """For the rows of the design ``wanted``: the prediction plus the residual of a donor with a
@@ -246,7 +248,8 @@ def draw_numbers(
     logs = growth * (predictions - np.take_along_axis(own, donors, axis=1))
     scales = np.exp(logs.clip(-_MOST_LOG_RESCALING, _MOST_LOG_RESCALING))
     borrowed = scales * np.take_along_axis(residuals, donors, axis=1)
-    return predictions + _without_excess(borrowed, wanted, leverages), donors
+    draws = predictions + _without_excess(borrowed, wanted, leverages)
+    return tails.confine(draws, predictions, own), donors
 
 
 def draw_categories(
