@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from discretemc import Observations, Units, _kernels
+from discretemc.data.lines import group_sorted
 from discretemc.data.scales import Scale, Scales
 
 
@@ -106,6 +107,15 @@ def test_units_hold_at_any_magnitude(unit, shift):
     units = Units.of(long_form(values * unit + shift))
     np.testing.assert_allclose(units.center, values.mean() * unit + shift, rtol=1e-6)
     np.testing.assert_allclose(units.spread, values.std() * unit, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(40, 30), (10**5, 30), (40, 10**5)])
+def test_entries_are_grouped_by_line_and_sorted_within_it(shape):
+    cells = np.random.default_rng(0).choice(shape[0] * shape[1], 500, replace=False)
+    rows, cols = np.array(np.divmod(cells, shape[1]), np.int32)
+    offsets, order = group_sorted(rows, cols, *shape)
+    assert order.tolist() == np.argsort(cells).tolist()
+    assert np.diff(offsets).tolist() == np.bincount(rows, minlength=shape[0]).tolist()
 
 
 def test_indexing_kernels_agree_with_numpy(build):

@@ -119,8 +119,12 @@ def count(const int32_t[::1] codes, Py_ssize_t n_groups):
     return result
 
 
-def group(const int32_t[::1] codes, Py_ssize_t n_groups):
-    """A stable counting sort: group g is order[offsets[g]:offsets[g + 1]]."""
+def group(const int32_t[::1] codes, Py_ssize_t n_groups, const int32_t[::1] items=None):
+    """A stable counting sort: group g is order[offsets[g]:offsets[g + 1]].
+
+    With `items` it gives items[order], without the cache misses of looking them up.
+    """
+    cdef bint has_items = items is not None
     offsets = np.zeros(n_groups + 1, np.int64)
     np.cumsum(count(codes, n_groups), out=offsets[1:])
     result = np.empty(codes.shape[0], np.int32)
@@ -129,7 +133,7 @@ def group(const int32_t[::1] codes, Py_ssize_t n_groups):
     cdef Py_ssize_t e
     with nogil:
         for e in range(codes.shape[0]):
-            order[cursor[codes[e]]] = <int32_t>e
+            order[cursor[codes[e]]] = items[e] if has_items else <int32_t>e
             cursor[codes[e]] += 1
     return offsets, result
 

@@ -40,11 +40,13 @@ class Lines:
         return offsets, np.arange(offsets[-1]) + (self.offsets[lines] - offsets[:-1]).repeat(counts)
 
 
-def stable_order(codes: Codes, n_groups: int) -> Integers:
-    """A stable argsort whose cost does not grow with ``n_groups`` when the codes are few."""
+def stable_order(codes: Codes, n_groups: int, items: Codes | None = None) -> Codes:
+    """A stable argsort, or ``items`` in its order. The cost does not grow with ``n_groups`` when
+    the codes are few."""
     if 16 * len(codes) < n_groups:
-        return np.argsort(codes, kind="stable")
-    return indexing.group(codes, n_groups)[1]
+        order = np.argsort(codes, kind="stable").astype(np.int32)
+        return order if items is None else items[order]
+    return indexing.group(codes, n_groups, items)[1]
 
 
 def group_sorted(
@@ -59,8 +61,8 @@ def group_sorted(
     follows_in_line = (owners[1:] == owners[:-1]) & (others[1:] > others[:-1])
     if (follows_in_line | (owners[1:] > owners[:-1])).all():
         return offsets, slice(None)
-    order = stable_order(others, n_others)
-    return offsets, order[stable_order(owners[order], n_lines)]
+    order, owners = stable_order(others, n_others), stable_order(others, n_others, owners)
+    return offsets, stable_order(owners, n_lines, order)
 
 
 def span_of(offsets: Offsets, lines: Codes) -> slice:
