@@ -137,3 +137,32 @@ def test_side_information_reaches_new_rows():
     imputer = dmc.Imputer(random_state=0, n_jobs=1).fit(truth[:250], row_features=features[:250])
     filled = imputer.transform(truth[250:] * np.nan, row_features=features[250:])
     assert np.sqrt(np.mean((filled - truth[250:].to_numpy()) ** 2)) < 0.5
+
+
+def lopsided(n_rows=3000):
+    """Three unrelated items whose mode is 1, whose median is 2, and whose mean is near 3."""
+    shares = [0.36, 0.22, 0.08, 0.06, 0.06, 0.08, 0.14]
+    answers = np.random.default_rng(0).choice(np.arange(1.0, 8), (n_rows, 3), p=shares)
+    return pd.DataFrame(answers, columns=["mode", "median", "mean"])
+
+
+def test_each_column_is_filled_by_its_own_loss_also_once_saved(tmp_path):
+    loss = {"mode": "zero_one", "median": "absolute", None: "squared"}
+    imputer = dmc.Imputer("ordinal", loss=loss, random_state=0).fit(lopsided())
+    dmc.save(imputer, tmp_path / "imputer")
+    new = lopsided(30).mask(np.tile(np.eye(3, dtype=bool), (10, 1)))
+    for model in imputer, dmc.load(tmp_path / "imputer"):
+        assert model.transform(new)[new.isna()].tolist() == [1, 2, 3] * 10
+
+
+@pytest.mark.parametrize(
+    ("method", "loss", "error", "message"),
+    [
+        ("softimpute", "absolute", TypeError, "SoftImpute cannot honour loss='absolute'"),
+        ("doublemean", "median", ValueError, "loss must be"),
+        ("doublemean", {"other": "squared"}, ValueError, "'other', which is not a column"),
+    ],
+)
+def test_a_loss_that_cannot_be_honoured_is_refused(method, loss, error, message):
+    with pytest.raises(error, match=message):
+        dmc.Imputer(method, loss=loss).fit(lopsided(50))

@@ -51,5 +51,5 @@ def test_filling_is_lazy_and_takes_options(tables, monkeypatch):
     assert not sizes
     result.partitions[1].compute(scheduler="sync")
     assert sizes == [1000]
-    with pytest.raises(TypeError, match="loss cannot be given with a Dask DataFrame"):
-        dmc.complete(lazy, loss="absolute")
+    with pytest.raises(TypeError, match="where cannot be given with a Dask DataFrame"):
+        dmc.complete(lazy, where=tables[1].isna())

@@ -3,13 +3,16 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from discretemc._utils.arrays import Codes, Floats
-from discretemc.core.protocol import level_probabilities, offers
+from discretemc._utils.arrays import Codes, Floats, Integers
+from discretemc._utils.params import check_choice
+from discretemc.core.protocol import LOSSES, level_probabilities, offers
 from discretemc.core.wrapping import checked_answers
 from discretemc.data.lines import batches_of_rows, span_of
 from discretemc.data.observations import Observations
 from discretemc.data.scales import Scales
+from discretemc.tables.options import by_column
 
 # As parts of an equal share. A level is unlikely in a cell if its probability is under the first,
 # or if that and its share of the whole column are both under the second.
@@ -32,6 +35,19 @@ def legal(answers: Any, model: Any, scales: Scales, cols: Codes) -> Floats:
 def answers_by_loss(model: Any) -> bool:
     """Whether one fit of the method can answer under any loss."""
     return offers(model, "losses") or offers(model, "probabilities")
+
+
+def column_losses(loss: Any, names: pd.Index, used: Integers) -> Any:
+    """The loss for each used one of those columns. None leaves it to the method."""
+    shared, own = by_column(loss, names, "losses")
+    for name in {shared, *own.values()} - {None}:
+        check_choice("loss", name, LOSSES)
+    return np.array([own.get(position, shared) for position in used.tolist()], object)
+
+
+def needing_probabilities(losses: Any) -> str | None:
+    """The first of those losses that the mean does not serve."""
+    return next((loss for loss in losses if loss not in (None, "squared")), None)
 
 
 def legal_answers(
@@ -104,12 +120,18 @@ def _shares(seen: Observations, cols: Codes, levels: Floats) -> Floats:
     return (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[line_of_col]
 
 
-def new_row_answers(model: Any, known: Observations, rows: Codes, cols: Codes) -> Floats:
-    """``legal_answers`` for cells of new rows, from a model with "fold-in"."""
+def new_row_answers(
+    model: Any, known: Observations, rows: Codes, cols: Codes, losses: Any
+) -> Floats:
+    """``legal_answers`` for cells of new rows, by each column's loss. It needs "fold-in"."""
     values, (offsets, order) = np.empty(len(rows)), known.by_row()
     for batch, cells, lines in batches_of_rows(rows, _ROWS_AT_ONCE):
         own = known.take(order[span_of(offsets, batch)]).of_rows(batch)
-        values[cells] = legal_answers(
-            model.for_new_rows(own), own, lines, cols[cells], training=model.observations_
-        )
+        folded_in = model.for_new_rows(own)
+        for loss in dict.fromkeys(losses):
+            has_loss = (losses == loss)[cols[cells]]
+            if has_loss.any():
+                asked = lines[has_loss], cols[cells[has_loss]]
+                answers = legal_answers(folded_in, own, *asked, loss, model.observations_)
+                values[cells[has_loss]] = answers
     return values

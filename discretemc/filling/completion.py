@@ -9,21 +9,25 @@ import numpy as np
 
 from discretemc import registry
 from discretemc._utils.memory import require_memory
-from discretemc._utils.params import DEFAULT_METHOD, check_choice, check_integer
+from discretemc._utils.params import DEFAULT_METHOD, check_integer
 from discretemc._utils.seeds import RandomState
 from discretemc.completers.indicators import fit_with_categories
 from discretemc.core.base import BaseCompleter
-from discretemc.core.protocol import LOSSES, Completer, offers
+from discretemc.core.protocol import Completer, offers
 from discretemc.core.wrapping import for_trial, fresh_copy, parameters_of
 from discretemc.data.connectivity import warn_if_unconnected
 from discretemc.data.observations import Observations, as_observations
 from discretemc.data.values import TableLevels
-from discretemc.filling.answers import answers_by_loss, legal_answers
+from discretemc.filling.answers import (
+    answers_by_loss,
+    column_losses,
+    legal_answers,
+    needing_probabilities,
+)
 from discretemc.filling.multiple import MultipleImputation, draw_tables, shifts_of
 from discretemc.filling.partitions import complete_partitions, is_partitioned
 from discretemc.filling.plan import Plan
 from discretemc.tables.frames import BYTES_PER_GAP
-from discretemc.tables.options import by_column
 from discretemc.tables.schema import Reading, Schema, read_table
 
 
@@ -64,17 +68,15 @@ def _plan(
 
 
 def _losses(loss: Any, read: Reading, model: Any) -> Any:
-    """The loss for each used column. None leaves it to the method."""
-    shared, own = by_column(loss, read.frame.columns, "losses")
-    for name in {shared, *own.values()} - {None}:
-        check_choice("loss", name, LOSSES)
-        if name != "squared" and not (answers_by_loss(model) or _is_fitted_by_loss(model)):
-            able = registry.methods_with("losses")
-            raise TypeError(
-                f"{type(model).__name__} cannot honour loss={name!r}, since it has no "
-                f"probabilities; use one of {able}, or a threshold strategy"
-            )
-    return np.array([own.get(position, shared) for position in read.schema.used.tolist()], object)
+    losses = column_losses(loss, read.frame.columns, read.schema.used)
+    name = needing_probabilities(losses)
+    if name and not (answers_by_loss(model) or _is_fitted_by_loss(model)):
+        able = registry.methods_with("losses")
+        raise TypeError(
+            f"{type(model).__name__} cannot honour loss={name!r}, since it has no "
+            f"probabilities; use one of {able}, or a threshold strategy"
+        )
+    return losses
 
 
 def _is_fitted_by_loss(model: Any) -> bool:

@@ -21,14 +21,21 @@ from discretemc.completers.indicators import Indicators, fit_with_categories
 from discretemc.core.protocol import Completer, offers
 from discretemc.data.observations import Observations
 from discretemc.data.values import TableLevels, is_ordered
-from discretemc.filling.answers import legal, new_row_answers, refuse_ranker
+from discretemc.filling.answers import (
+    answers_by_loss,
+    column_losses,
+    legal,
+    needing_probabilities,
+    new_row_answers,
+    refuse_ranker,
+)
 from discretemc.filling.derived import Derived
 from discretemc.filling.notices import report_unfilled
 from discretemc.filling.row_space import RowSpace
 from discretemc.filling.structure import Structure
 from discretemc.tables.frames import as_frame, is_foreign
 from discretemc.tables.repeated import Groups
-from discretemc.tables.schema import Reading, read_table
+from discretemc.tables.schema import Reading, Schema, read_table
 
 
 def _fits_in_floats(column: pd.Series) -> bool:
@@ -72,6 +79,8 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         A registered name, or a completer, of which a copy is fitted. By default ``"auto"``.
     levels, missing, ignore, bounds, derived
         As for ``complete``.
+    loss : str or dict, optional
+        As for ``complete``, with a method that has probabilities for new rows.
     groups, time : column name, optional
         With these, the rows of a group that are transformed together also learn from each other.
         They are never looked for.
@@ -116,6 +125,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         missing: Any = None,
         ignore: Iterable[Any] | None = None,
         bounds: Any = None,
+        loss: Any = None,
         groups: Any = None,
         time: Any = None,
         derived: Any = None,
@@ -129,6 +139,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         self.missing = missing
         self.ignore = ignore
         self.bounds = bounds
+        self.loss = loss
         self.groups = groups
         self.time = time
         self.derived = derived
@@ -185,6 +196,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         has_gap = read.is_gap.any(axis=0)
         self._report(read, has_gap | read.schema.has_stray_word)
         model = fit_with_categories(model, seen)
+        self._losses(read.schema, model)
         row_space = None
         if isinstance(model, Indicators) and not offers(model, "new rows"):
             row_space = RowSpace.of(model.completer_, model.for_wrapped(seen))
@@ -193,7 +205,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         validate_data(self, X, skip_check_array=True)
         self.schema_, self.completer_, self.row_space_ = read.schema, model, row_space
         self.col_labels_ = seen.col_labels
-        self.folds_in_ = offers(model, "fold-in") and offers(model, "entries")
+        self.folds_in_ = _folds_in(model)
         self.quantiles_ = derived.quantiles if derived else None
         self.features_with_gaps_ = np.flatnonzero(has_gap)
         self.columns_in_ = frame.columns if _has_names(X) else None
@@ -216,15 +228,27 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
         has_new_gap[self.features_with_gaps_] = False  # those were named by fit
         self._report(read, has_new_gap)
         rows, cols = read.gaps(read.is_gap)
-        estimates = self._estimates(read, row_features, rows, cols)
+        losses = self._losses(self.schema_, self.completer_)
+        estimates = self._estimates(read, row_features, rows, cols, losses)
         values = legal(estimates, self.completer_, self.schema_.scales, cols)
         if len(rows):
             derived = None
             if self.quantiles_ is not None:
                 derived = Derived.of(read, self.derived, self.quantiles_)
             structure = Structure(read, rows, cols, Groups.of(read), derived)
-            values = structure.consistent(structure.best_guesses(values))
+            values = structure.consistent(structure.best_guesses(values, losses == "zero_one"))
         return self._output(read.filled(rows, cols, values), read)
+
+    def _losses(self, schema: Schema, model: Any) -> Any:
+        names = pd.Index([column.name for column in schema.columns], tupleize_cols=False)
+        losses = column_losses(self.loss, names, schema.used)
+        name = needing_probabilities(losses)
+        if name and not (_folds_in(model) and answers_by_loss(model)):
+            raise TypeError(
+                f"{type(model).__name__} cannot honour loss={name!r}, since it has no "
+                f"probabilities for new rows; use one of {registry.methods_with('losses')}"
+            )
+        return losses
 
     def _report(self, read: Reading, has_gap: Bools) -> None:
         if self.keep_empty_features:
@@ -242,7 +266,9 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
                 "use X.reindex(columns=imputer.columns_in_)"
             )
 
-    def _estimates(self, read: Reading, row_features: Any, rows: Codes, cols: Codes) -> Any:
+    def _estimates(
+        self, read: Reading, row_features: Any, rows: Codes, cols: Codes, losses: Any
+    ) -> Any:
         if not len(rows):
             return []
         known = read.observations(row_features, names=self.col_labels_).without_names()
@@ -250,7 +276,7 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
             return self._from_row_space(known, rows, cols)
         if self.folds_in_:
             known = known.on_columns_of(self.completer_.observations_)
-            return new_row_answers(self.completer_, known, rows, cols)
+            return new_row_answers(self.completer_, known, rows, cols, losses)
         # Rows with no gap need no work. Labelling rows by position spares encoding them.
         has_gap = known.row_counts < known.shape[1]
         known = known.take(has_gap[known.row_codes]).with_empty_row()
@@ -305,6 +331,10 @@ class Imputer(registry.CarriesRegistrations, OneToOneFeatureMixin, TransformerMi
             columns[position] = series(column.tolist(), strict=False)
         columns = [*(columns[k] for k in self._kept_features()), *map(series, marks.T)]
         return type(table)(dict(zip(self.get_feature_names_out(), columns, strict=True)))
+
+
+def _folds_in(model: Any) -> bool:
+    return offers(model, "fold-in") and offers(model, "entries")
 
 
 def _has_names(X: Any) -> bool:
