@@ -240,6 +240,14 @@ def test_few_epochs_suffice_on_a_tall_matrix_of_ratings():
     assert error(short, planted.test) < error(long, planted.test) + 0.002
 
 
+@pytest.mark.parametrize("model", [dmc.ODMC.paper(), dmc.ODMC(8, learning_rate=0.01)])
+def test_a_fit_whose_steps_cannot_grow_is_not_cut_short(model):
+    rng = np.random.default_rng(0)
+    rows, cols = np.divmod(rng.choice(4000 * 2000, 400_000, replace=False), 2000)
+    model.fit(dmc.Observations(rows, cols, rng.integers(1, 6, len(rows))))
+    assert len(model.loss_history_) == 24
+
+
 def test_a_short_fit_goes_on_if_the_ratings_have_little_noise():
     planted = make_ratings(1000, 600, rank=10, density=0.12, noise=0.2, random_state=3)
     default, short = (dmc.ODMC(n_epochs=n, random_state=0).fit(planted.train) for n in (None, 16))

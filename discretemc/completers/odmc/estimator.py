@@ -45,7 +45,8 @@ def _default_epochs(entries: Entries, rows: Prior, cols: Prior, may_hurry: bool)
     """The number of epochs, and that if the data turn out to have little noise.
 
     Tables, and matrices with thin rows or columns, go on gaining for longer than the rest. Noisy
-    ratings need the fewest epochs, and on ties more only fit the noise.
+    ratings need the fewest epochs, and on ties more only fit the noise. A fit may hurry only if its
+    steps grow to make up for it.
     """
     n_entries, outline = entries.row_counts.sum(), entries.outline
     is_slow = min(rows.mean_count, cols.mean_count) < _THIN or not rows.uses_counts
@@ -54,7 +55,7 @@ def _default_epochs(entries: Entries, rows: Prior, cols: Prior, may_hurry: bool)
             if n_entries >= fewest_entries:
                 return n_epochs, 2 * n_epochs
     if n_entries >= _LARGE:
-        return (24, 24) if is_slow else (14, 14)
+        return (14, 14) if may_hurry and not is_slow else (24, 24)
     return (24, 24) if may_hurry and outline.is_network else (40, 40)
 
 
